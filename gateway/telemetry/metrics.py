@@ -1,0 +1,75 @@
+"""Every metric. No label takes a value that a caller chooses."""
+
+from typing import Any
+
+import prometheus_client as prometheus
+
+prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
+_BUCKETS_TO_TIMEOUTS = (*_BUCKETS, 10, 30, 60)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = prometheus.CollectorRegistry()
+        prometheus.ProcessCollector(registry=self.registry)
+        self._by_store: list[Any] = []
+        counter, gauge, histogram = prometheus.Counter, prometheus.Gauge, self._histogram
+
+        self.writes = self._add(counter, "writes", "Guarded writes.", "store", "tool", "outcome")
+        self.conflicts = self._add(
+            counter,
+            "conflicts",
+            "Writes refused as a conflict; with mode=observe, those that would have been.",
+            *("store", "tool", "reason", "convergent", "mode"),
+        )
+        self.drift = self._add(counter, "drift", "Items changed around the gateway.", "store")
+        self.blind_retries = self._add(
+            counter, "blind_retries", "Refused calls repeated without a new read.", "store"
+        )
+        self.requests = self._add(
+            counter,
+            "requests",
+            "MCP requests. status is ok, tool_error, client_error, server_error or cancelled.",
+            *("store", "method", "status"),
+        )
+        self.denied = self._add(
+            counter, "access_denied", "Requests refused access.", "store", "reason"
+        )
+        self.in_doubt = self._add(
+            gauge, "writes_in_doubt", "Unanswered writes of all replicas that hold a lock.", "store"
+        )
+        self.store_up = self._add(gauge, "store_up", "1 if the backend answers.", "store")
+        self.ledger_up = self._add(
+            gauge, "ledger_up", "1 if the ledger answers and lets writes begin.", "store"
+        )
+        self.withheld = self._add(
+            gauge, "tools_withheld", "Tools hidden for a changed or unusable definition.", "store"
+        )
+        self.oldest_entry = self._add(
+            gauge, "journal_oldest_entry_age_seconds", "How far back the journal goes.", "store"
+        )
+        self.config_ok = self._add(gauge, "config_ok", "0 if the last reload was refused.")
+        self.config_ok.set(1)
+
+        self.request = histogram("request", "From a request's arrival to its answer.")
+        self.overhead = histogram("overhead", "A request's time less its lock and backend time.")
+        self.lock_wait = histogram("lock_wait", "A request's wait for a lock or a read lease.")
+        self.backend = histogram("backend", "A request's wait for the backend.")
+        self.visible = histogram("visible", "From a write's acknowledgement to its read-back.")
+
+    def _add(self, kind: Any, name: str, about: str, *labels: str, **more: Any) -> Any:
+        metric = kind(f"coherence_{name}", about, labels, registry=self.registry, **more)
+        if labels:
+            self._by_store.append(metric)
+        return metric
+
+    def _histogram(self, name: str, about: str) -> Any:
+        kind = prometheus.Histogram
+        return self._add(kind, f"{name}_seconds", about, "store", buckets=_BUCKETS_TO_TIMEOUTS)
+
+    def forget(self, store: str) -> None:
+        """Drop the series of a store that is no longer served, so that none stays at `down`."""
+        for metric in self._by_store:
+            metric.remove_by_labels({"store": store})

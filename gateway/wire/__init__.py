@@ -1,0 +1,1 @@
+"""MCP messages, headers, SSE and translation between eras. No I/O."""

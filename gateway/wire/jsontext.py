@@ -1,0 +1,130 @@
+"""JSON that leaves as it came.
+
+The fast parsers round long numbers, reject lone surrogates or keep the last of two equal
+keys. A proxy may do none of these, so parsing is the standard library's.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import orjson
+
+Json = dict[str, Any]
+
+MAX_NESTING = 200
+
+
+class BadJson(ValueError):
+    """Bytes that are not one unambiguous JSON value. The message never quotes them."""
+
+
+class TooDeep(BadJson):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"it nests deeper than {limit} levels")
+
+
+class Number(float):
+    """A number that a float or a 64-bit integer would not write back as it was spelled."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+def _integer(text: str) -> int | Number:
+    if len(text) <= 20 and text != "-0" and -(2**63) <= (value := int(text)) < 2**63:
+        return value
+    return Number(text)
+
+
+def _fraction(text: str) -> float:
+    value = float(text)
+    return value if repr(value) == text else Number(text)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Json:
+    value = dict(pairs)
+    if len(value) != len(pairs):
+        raise BadJson("an object has the same key twice")
+    return value
+
+
+def _constant(name: str) -> NoReturn:
+    raise BadJson(f"{name} is not a JSON value")
+
+
+_decode = json.JSONDecoder(
+    object_pairs_hook=_object, parse_int=_integer, parse_float=_fraction, parse_constant=_constant
+).decode
+
+
+def loads(raw: bytes | str, nesting: int = MAX_NESTING) -> Any:
+    try:
+        text = raw if isinstance(raw, str) else raw.decode("utf-8-sig")
+        value = _decode(text)
+    except UnicodeDecodeError as error:
+        raise BadJson(f"byte {error.start} is not UTF-8") from None
+    except json.JSONDecodeError as error:
+        raise BadJson(f"{error.msg} (line {error.lineno}, column {error.colno})") from None
+    except RecursionError:
+        raise TooDeep(nesting) from None
+    if text.count("{") + text.count("[") > nesting and depth(value) > nesting:
+        raise TooDeep(nesting)
+    return value
+
+
+def depth(value: Any) -> int:
+    """How many objects and arrays enclose the innermost value."""
+    levels, level = 0, [value]
+    while level := [each for each in level if isinstance(each, (dict, list))]:
+        levels += 1
+        level = [x for each in level for x in (each.values() if isinstance(each, dict) else each)]
+    return levels
+
+
+def dumps(value: Any, *, sort: bool = False) -> bytes:
+    try:
+        return orjson.dumps(value, _spelling, orjson.OPT_SORT_KEYS if sort else None)
+    except orjson.JSONEncodeError:
+        # A lone surrogate is legal JSON, but only as an escape, which orjson does not write.
+        return _escaped(value, sort).encode()
+
+
+def text(value: Any) -> str:
+    return dumps(value).decode()
+
+
+def _spelling(value: object) -> orjson.Fragment:
+    if isinstance(value, Number):
+        return orjson.Fragment(value.text)
+    raise TypeError
+
+
+def _escaped(value: Any, sort: bool) -> str:
+    if isinstance(value, dict):
+        keys = sorted(value) if sort else value
+        return "{" + ",".join(f"{json.dumps(k)}:{_escaped(value[k], sort)}" for k in keys) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(_escaped(each, sort) for each in value) + "]"
+    return value.text if isinstance(value, Number) else json.dumps(value)
+
+
+def map_scalars(value: Any, change: Callable[[Any], Any]) -> Any:
+    """A copy with `change` applied to every key and every value that holds no others."""
+    if isinstance(value, dict):
+        return {change(key): map_scalars(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [map_scalars(each, change) for each in value]
+    return change(value)
+
+
+def member(value: Any, key: str) -> Json:
+    """`value[key]` if that is an object, else an empty one."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def without(value: Json, *keys: str) -> Json:
+    return {key: each for key, each in value.items() if key not in keys}
