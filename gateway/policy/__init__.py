@@ -1,0 +1,1 @@
+"""Packs, access, revisions, decisions and reports. No I/O."""

@@ -1,0 +1,84 @@
+"""Who may do what: principals, and a store's allow-list."""
+
+import fnmatch
+import functools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from gateway.policy.model import Model
+
+Right = Literal["read", "add", "correct", "admin"]
+
+
+@dataclass(frozen=True, slots=True)
+class Principal:
+    name: str
+    identities: frozenset[str]  # every `who` that means this caller
+    scoped: bool = False  # its credential could be exchanged for one with more scopes
+
+    @classmethod
+    def of(
+        cls, name: str, groups: Iterable[str] = (), scopes: Iterable[str] | None = None
+    ) -> "Principal":
+        held = [*(f"group:{each}" for each in groups), *(f"scope:{each}" for each in scopes or ())]
+        return cls(name, frozenset({"*", name, *held}), scopes is not None)
+
+
+ANONYMOUS = Principal.of("anonymous")
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a grant would take a principal of this name for someone else."""
+    return name in ("*", ANONYMOUS.name) or name.startswith(("group:", "scope:"))
+
+
+@functools.lru_cache(maxsize=4096)
+def wildcard(pattern: str) -> Callable[[str], object]:
+    """A matcher in which `*` stands for any text, and nothing else is special."""
+    return re.compile(fnmatch.translate(re.sub(r"([?[])", r"[\1]", pattern))).match
+
+
+class Grant(Model):
+    who: Annotated[list[str], Field(min_length=1)]
+    """Principals, `group:NAME`, `scope:NAME` or `*`."""
+    may: Annotated[list[Right], Field(min_length=1)]
+    keys: Annotated[list[str], Field(min_length=1)] | None = None
+    """Limits `add` and `correct` to these keys. `*` stands for any text."""
+
+    def covers(self, key: str | None) -> bool:
+        """A write with no key is covered only by a grant with no limit."""
+        if self.keys is None:
+            return True
+        return key is not None and any(wildcard(pattern)(key) for pattern in self.keys)
+
+
+class Access:
+    """Whatever is not granted is refused."""
+
+    def __init__(self, grants: Sequence[Grant], *, read_only: bool = False) -> None:
+        self.read_only = read_only
+        self._grants: dict[str, list[Grant]] = {}
+        for grant in grants:
+            for right in grant.may:
+                if right == "read" or not read_only:
+                    self._grants.setdefault(right, []).append(grant)
+
+    def holds(self, principal: Principal, right: Right) -> bool:
+        """Whether the caller has this right for any key at all."""
+        grants = self._grants.get(right, ())
+        return any(not principal.identities.isdisjoint(grant.who) for grant in grants)
+
+    def grant(self, principal: Principal, right: Right, key: str | None = None) -> Grant | None:
+        for grant in self._grants.get(right, ()):
+            if not principal.identities.isdisjoint(grant.who) and grant.covers(key):
+                return grant
+        return None
+
+    def scopes(self, right: Right, key: str | None = None) -> list[str]:
+        """The scopes that would each give this right."""
+        grants = (grant for grant in self._grants.get(right, ()) if grant.covers(key))
+        return [who[6:] for grant in grants for who in grant.who if who.startswith("scope:")]

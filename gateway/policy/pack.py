@@ -1,0 +1,177 @@
+"""A pack: what one server's tools mean."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, GetPydanticSchema, WithJsonSchema
+from pydantic_core import core_schema
+
+from gateway.policy.expression import Expression
+from gateway.policy.model import Duration, Model, Path, Problem
+from gateway.policy.revision import digest
+
+Kind = Literal["read", "append", "create", "upsert", "correct", "supersede", "native", "bulk"]
+
+_CALL = ("args", "vars")
+_TARGET = ("key", "target", "vars")
+_RESULT = ("text", "data", "error")
+
+
+def cel(variables: tuple[str, ...], gives: type = object) -> GetPydanticSchema:
+    """Annotates a field whose text is compiled as it is loaded."""
+    schema = core_schema.no_info_after_validator_function(
+        lambda source: Expression(source, variables, gives), core_schema.str_schema()
+    )
+    return GetPydanticSchema(lambda _type, _handler: schema)
+
+
+_CallTest = Annotated[Expression, cel(_CALL, bool)]
+_ResultTest = Annotated[Expression, cel(_CALL + _RESULT, bool)]
+_ResultList = Annotated[Expression, cel(_CALL + _RESULT, list)]
+
+
+class Lookup(Model):
+    """How the gateway itself reads one item."""
+
+    tool: str
+    """The server's tool that reads it."""
+    arguments: Annotated[Expression, cel(_TARGET, dict)]
+    """That tool's arguments."""
+    absent: Annotated[Expression, cel(_TARGET + _RESULT, bool)]
+    """Whether the result says that there is no such item."""
+    content: Annotated[Expression, cel(_TARGET + _RESULT)]
+    """The fields that define the item."""
+    key: Annotated[Expression, cel(_TARGET + _RESULT, str)] | None = None
+    """The item's canonical key, where it has many spellings."""
+
+
+class Rule(Model):
+    """What a call of one tool does."""
+
+    kind: Kind
+    when: _CallTest | None = None
+    """Whether this case applies."""
+    items: _ResultList | None = None
+    """The whole items in a read's result, as maps with `key` and `content`."""
+    keys: Annotated[Expression, cel(_CALL, list)] | None = None
+    """The items that a write changes: strings, or maps with a `key`."""
+    created: _ResultList | None = None
+    """The keys that the server assigned."""
+    expect: Annotated[Expression, cel((*_CALL, *_RESULT, "before", "after"), bool)] | None = None
+    """What the store must hold afterwards."""
+    require: _CallTest | None = None
+    """Whether a `native` call carries the server's own precondition."""
+    set: Annotated[Expression, cel((*_CALL, "before"), dict)] | None = None
+    """Arguments to add."""
+    failed: _ResultTest | None = None
+    """Whether a result that claims success reports a failure."""
+    conflict: _ResultTest | None = None
+    """Whether the result is the server's own conflict."""
+    cascades: bool = False
+    """The tool also changes items beyond its keys."""
+    removes: bool = False
+    """The tool deletes its keys. Only a pack without a lookup needs to say so."""
+    lookup: Lookup | None = None
+    """Used instead of the pack's."""
+    visible_within: Duration | None = None
+    """Used instead of the pack's."""
+
+    @property
+    def wholesale(self) -> bool:
+        return self.kind == "bulk" or self.cascades
+
+
+def _as_cases(value: Any) -> Any:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+_RULE = Rule.model_json_schema()
+_RULE["properties"]["lookup"] = _RULE.pop("$defs")["Lookup"]
+_Cases = Annotated[
+    list[Rule],
+    BeforeValidator(_as_cases),
+    WithJsonSchema({"anyOf": [_RULE, {"type": "array", "items": _RULE}, {"type": "null"}]}),
+]
+
+_WRITE_KEYS = {"keys", "created", "expect", "set", "conflict", "cascades", "removes", "lookup"}
+_NEEDS = {
+    "upsert": ["keys"],
+    "correct": ["keys"],
+    "supersede": ["keys", "created"],
+    "native": ["require"],
+}
+
+
+class Pack(Model):
+    """What one MCP server's tools mean to coherence-gateway."""
+
+    extends: str | None = None
+    """A pack to start from: a shipped one's name, or a path."""
+    isolation: Literal["serial", "store", "key"] = "serial"
+    """Which calls may run at the same time."""
+    vars: dict[str, str] = {}
+    """The values that a store must give, each with a description."""
+    lookup: Lookup | None = None
+    """Without one, the ledger counts versions and no write is read back."""
+    visible_within: Duration = 0
+    """How long an acknowledged write may take to show."""
+    tools: dict[str, _Cases] = {}
+    """A rule, or a list of cases, for each tool. Any other tool is hidden and refused."""
+
+    def over(self, base: "Pack") -> "Pack":
+        changed = {name: getattr(self, name) for name in self.model_fields_set}
+        merged = {"tools": base.tools | self.tools, "vars": base.vars | self.vars}
+        return base.model_copy(update=changed | merged)
+
+    def rules(self) -> Iterator[Rule]:
+        return (rule for cases in self.tools.values() for rule in cases)
+
+    def lookups(self) -> list[Lookup]:
+        return list(filter(None, (self.lookup, *(rule.lookup for rule in self.rules()))))
+
+    def _expressions(self) -> Iterator[tuple[str, Expression]]:
+        for part in (*self.lookups(), *self.rules()):
+            yield from ((name, each) for name, each in part if isinstance(each, Expression))
+
+    def variables(self) -> dict[str, str]:
+        """Every name in `vars` that is described or used."""
+        used = re.findall(r"\bvars\.(\w+)", " ".join(e.source for _, e in self._expressions()))
+        return dict.fromkeys(used, "") | self.vars
+
+    def fingerprint(self, values: dict[str, Any]) -> str:
+        """Changes whenever the same item might get another key or another revision."""
+        naming = ("keys", "created", "arguments", "absent", "content", "key")
+        sources = {each.source for name, each in self._expressions() if name in naming}
+        return digest([sorted(sources), values], 4)
+
+    def problems(self) -> Iterator[Problem]:
+        """Whatever would be ignored, or could not be enforced."""
+        if self.isolation == "key" and any(lookup.key for lookup in self.lookups()):
+            yield (
+                ("isolation",),
+                "`isolation: key` cannot be used with `lookup.key`, as the key is not known "
+                "until it has been looked up; use `store` or `serial`",
+            )
+        for name, cases in self.tools.items():
+            for index, rule in enumerate(cases):
+                path: Path = ("tools", name, index)
+                if index and not cases[index - 1].when:
+                    yield path, "this case can never match: the one before it has no `when`"
+                for key, problem in self._rule_problems(rule):
+                    yield (*path, key), problem
+
+    def _rule_problems(self, rule: Rule) -> Iterator[tuple[str, str]]:
+        given, kind = rule.model_fields_set, rule.kind
+        unused = _WRITE_KEYS | {"visible_within"} if kind == "read" else {"items"}
+        for key in sorted(given & (unused if kind == "native" else unused | {"require"})):
+            yield key, f"`{key}` has no meaning for `kind: {kind}`; remove it"
+        for key in _NEEDS.get(kind, []):
+            if getattr(rule, key) is None:
+                yield "kind", f"`kind: {kind}` needs `{key}`"
+        if kind == "read" or rule.lookup or self.lookup:
+            return
+        if rule.expect:
+            yield "expect", "`expect` needs a `lookup` to read the write back; add one"
+        elif rule.keys and self.lookups():
+            yield "keys", "other tools have a `lookup`, so this one needs one too"

@@ -1,0 +1,42 @@
+"""Which of a server's tools can be used, and why not the others."""
+
+from gateway.policy.pack import Pack
+from gateway.policy.tool import Tool
+from gateway.wire.jsontext import Json, without
+
+
+def pinned_part(definition: Json) -> Json:
+    """All of a definition that a model or the gateway acts on."""
+    return without(definition, "_meta", "icons")
+
+
+class Toolbox:
+    def __init__(
+        self,
+        definitions: dict[str, Json],
+        pack: Pack | None,
+        pins: dict[str, Json] | None,
+        *,
+        enforced: bool,
+    ) -> None:
+        self.definitions = definitions
+        self.sound: dict[str, Tool] = {}  # The gateway's own lookups may use any of these.
+        self.offered: dict[str, Tool] = {}
+        self.withheld: dict[str, str] = {}
+        needed = {lookup.tool for lookup in pack.lookups()} if pack else set()
+        for name, definition in definitions.items():
+            cases = pack.tools.get(name, []) if pack else []
+            if pack and not cases and name not in needed:
+                continue
+            try:
+                if pins is not None and pins.get(name) != pinned_part(definition):
+                    raise ValueError(
+                        "its definition is not the pinned one; an operator can review it with "
+                        "`coherence-gateway pin`"
+                    )
+                self.sound[name] = Tool(definition, cases, enforced=enforced)
+            except ValueError as error:
+                self.withheld[name] = str(error)
+            else:
+                if cases or not pack:
+                    self.offered[name] = self.sound[name]

@@ -1,0 +1,23 @@
+# The small server of `coherence-gateway demo`, and the shortest useful pack.
+isolation: key
+
+lookup:
+  tool: read_note
+  arguments: '{"name": key}'
+  absent: data.text == null
+  content: data.text
+
+tools:
+  read_note:
+    kind: read
+    items: 'data.text == null ? [] : [{"key": args.name, "content": data.text}]'
+  list_notes:
+    kind: read
+  write_note:
+    kind: upsert
+    keys: '[args.name]'
+    expect: args.name in after && after[args.name] == args.text
+  delete_note:
+    kind: correct
+    keys: '[args.name]'
+    expect: '!(args.name in after)'
