@@ -1,0 +1,73 @@
+"""Reads a whole configuration: the file, its packs and its pins."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.config import checks
+from gateway.config.document import Document, Sources
+from gateway.config.packs import load_pack, locate
+from gateway.config.settings import Settings
+from gateway.policy.access import Access
+from gateway.policy.pack import Pack
+from gateway.policy.plan import Policy
+from gateway.wire import jsontext
+from gateway.wire.jsontext import Json
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    packs: dict[str, Pack]  # by store; one with `policy: none` has no entry
+    pins: dict[str, dict[str, Json]]  # by store, then by tool; one that pins nothing has no entry
+    document: Document
+    pack_documents: dict[str, list[Document]]
+    sources: Sources
+    warnings: list[str]
+
+    @property
+    def base(self) -> Path:
+        return self.document.path.absolute().parent
+
+    def access(self, store: str) -> Access:
+        settings = self.settings.stores[store]
+        return Access(settings.access, read_only=settings.read_only)
+
+    def policy(self, store: str) -> Policy | None:
+        if store not in self.packs:
+            return None
+        variables, keys = self.settings.stores[store].vars, self.settings.limits.keys
+        return Policy(store, self.packs[store], variables, self.access(store), keys)
+
+
+def load(path: Path, sources: Sources | None = None) -> Config:
+    """Raises ConfigError. Even then, `sources` has every file that was tried."""
+    sources = sources or Sources()
+    document = Document(path, sources, substitute=True)
+    settings = document.validate(Settings)
+    base = path.absolute().parent
+    loaded: dict[Path, tuple[Pack, list[Document]]] = {}
+    packs, pack_documents, pins = {}, {}, {}
+    for name, store in settings.stores.items():
+        try:
+            if store.policy != "none":
+                file = locate(store.policy, base)
+                loaded[file] = loaded.get(file) or load_pack(file, sources)
+                packs[name], pack_documents[name] = loaded[file]
+        except ValueError as error:
+            document.reject([(("stores", name, "policy"), str(error))])
+        try:
+            if store.pins:
+                pins[name] = _pins(store.pins, sources)
+        except ValueError as error:
+            advice = "restore it, or delete it and run `coherence-gateway pin`"
+            document.reject([(("stores", name, "pins"), f"not usable: {error}; {advice}")])
+    document.reject(checks.problems(settings, packs))
+    warnings = document.describe(checks.warnings(settings, packs, base))
+    return Config(settings, packs, pins, document, pack_documents, sources, warnings)
+
+
+def _pins(path: Path, sources: Sources) -> dict[str, Json]:
+    tools = jsontext.loads(sources.read(path)) if path.exists() else {}
+    if not isinstance(tools, dict) or not all(isinstance(each, dict) for each in tools.values()):
+        raise ValueError("it must map each tool's name to its definition")
+    return tools

@@ -1,0 +1,271 @@
+"""The keys of gateway.yaml. The docstrings are the descriptions in its JSON Schema."""
+
+import re
+import ssl
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import ByteSize, Field, ValidationInfo, field_validator, model_validator
+
+from gateway.config import values as v
+from gateway.policy.access import Grant, is_reserved
+from gateway.policy.content import NamedContentRule
+from gateway.policy.model import Duration, Model
+
+_DAY = 86400
+_Algorithm = Literal[
+    "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"
+]
+
+
+def _load_chain(context: ssl.SSLContext, cert: Path, key: Path | None) -> None:
+    try:
+        context.load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise ValueError(
+            f"cannot use {cert} and its key ({error.strerror}); they must be a PEM certificate "
+            "and the unencrypted PEM key that belongs to it"
+        ) from None
+
+
+class ServerTls(Model):
+    cert: v.File
+    """The certificate chain, in PEM."""
+    key: v.File
+
+    def load_into(self, context: ssl.SSLContext) -> ssl.SSLContext:
+        _load_chain(context, self.cert, self.key)
+        return context
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        self.load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+        return self
+
+
+class ClientTls(Model):
+    ca: v.File | None = None
+    """The authorities to trust instead of the system's, in PEM."""
+    cert: v.File | None = None
+    """A client certificate, in PEM."""
+    key: v.File | None = None
+
+    def context(self) -> ssl.SSLContext:
+        try:
+            context = ssl.create_default_context(cafile=self.ca)
+        except OSError as error:
+            raise ValueError(
+                f"cannot use {self.ca} as PEM certificates: {error.strerror}"
+            ) from None
+        if self.cert:
+            _load_chain(context, self.cert, self.key)
+        return context
+
+    @model_validator(mode="after")
+    def _loads(self) -> Self:
+        if self.key and not self.cert:
+            raise ValueError("`key` needs `cert`")
+        self.context()
+        return self
+
+
+class OperatorToken(Model):
+    principal: Annotated[str, Field(min_length=1, max_length=256)]
+    sha256: v.Digest
+    """The token's SHA-256, from `coherence-gateway token new`."""
+
+    @field_validator("principal")
+    @classmethod
+    def _not_reserved(cls, name: str) -> str:
+        if is_reserved(name):
+            raise ValueError("grants give this name another meaning; choose another")
+        return name
+
+
+class Token(OperatorToken):
+    groups: list[str] = []
+
+
+class Jwt(Model):
+    issuer: v.Url
+    """Must equal the token's `iss`."""
+    audience: v.Url
+    """The gateway's public URL. Must be in the token's `aud`."""
+    jwks_url: v.Url
+    algorithms: Annotated[list[_Algorithm], Field(min_length=1)] = ["RS256", "ES256"]
+    principal_claim: str = "sub"
+    groups_claim: str = "groups"
+    """A claim's name, or a dotted path to a nested one."""
+    tls: ClientTls | None = None
+
+    @field_validator("jwks_url")
+    @classmethod
+    def _protected(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme != "https" and not v.is_loopback(parts.hostname or ""):
+            raise ValueError("whoever can change these keys can be anyone; use https://")
+        return url
+
+
+class Auth(Model):
+    tokens: list[Token] = []
+    jwt: Jwt | None = None
+
+    @model_validator(mode="after")
+    def _admits_someone(self) -> Self:
+        if not self.tokens and not self.jwt:
+            raise ValueError("nobody could call; add `tokens` or `jwt`")
+        return self
+
+
+class Admin(Model):
+    listen: v.Address = v.HostPort("127.0.0.1", 9464)
+    tls: ServerTls | None = None
+    tokens: list[OperatorToken] = []
+    """Who may use the API and the console. With none, they are served on loopback only."""
+    open: list[Literal["health", "metrics"]] = ["health", "metrics"]
+    """What needs no token."""
+
+
+class Retention(Model):
+    age: v.Timeout = 400 * _DAY
+    """How long the journal keeps an entry."""
+    writes: v.Count | None = None
+    """The most writes and drift entries kept for each store."""
+    refusals: v.Count = 100_000
+    """The most conflicts, and the most other refusals, kept for each store."""
+    idempotency: v.Timeout = _DAY
+    """How long an idempotency key stays bound."""
+
+
+class Ledger(Model):
+    url: Annotated[str, Field(validate_default=True)] = "sqlite:///ledger.db"
+    """sqlite:///PATH for one gateway; redis://... or rediss://... for replicas."""
+    sentinels: list[v.Address] = []
+    """Redis Sentinels. The host in `url` is then the name of the master that they watch."""
+    retention: Retention = Retention()
+
+    @property
+    def file(self) -> Path | None:
+        return Path(self.url[10:]) if self.url.startswith("sqlite:///") else None
+
+    @field_validator("url")
+    @classmethod
+    def _known(cls, url: str, info: ValidationInfo) -> str:
+        if url.startswith("sqlite:///") and url[10:] not in ("", ":memory:"):
+            return f"sqlite:///{Path(info.context['base'] if info.context else '', url[10:])}"
+        if not re.fullmatch(r"rediss?://([^/?]*@)?[^/?@]+(/[0-9]*)?(\?.*)?", url):
+            raise ValueError("must be sqlite:///PATH, redis://HOST:PORT/DB or rediss://...")
+        return url
+
+
+class Limits(Model):
+    body: v.Size = ByteSize(8 * 2**20)
+    """The largest request."""
+    reply: v.Size = ByteSize(64 * 2**20)
+    """The largest message from a backend."""
+    nesting: Annotated[int, Field(ge=8, le=180)] = 100
+    """The most levels of objects and arrays in a request."""
+    keys: Annotated[int, Field(ge=1, le=4000)] = 1000
+    """The most items in one write."""
+    requests: v.Count = 1024
+    """The most requests in flight; and, counted apart, the most subscriptions."""
+
+
+class Timeouts(Model):
+    read: v.Timeout = 30
+    write: v.Timeout = 30
+    settle: Duration = 15
+    """How much longer than `write` an unanswered write keeps its lock."""
+    lock: v.Timeout = 10
+
+
+class RateLimits(Model):
+    read: v.Rate | None = None
+    """Reads for each principal, such as 100/s."""
+    write: v.Rate | None = None
+    """Writes for each principal, such as 600/m."""
+
+
+class Backend(Model):
+    """How a memory server is reached."""
+
+    command: Annotated[list[v.Text], Field(min_length=1)] | None = None
+    """A stdio server, started in the config file's directory."""
+    env: dict[v.EnvName, v.Text] = {}
+    url: v.Url | None = None
+    """A Streamable HTTP or HTTP+SSE server."""
+    headers: dict[v.HeaderName, v.HeaderValue] = {}
+    tls: ClientTls | None = None
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("give either `command` or `url`")
+        unused = {"headers", "tls"} if self.command else {"env", "shared"}
+        if given := sorted(unused & self.model_fields_set):
+            raise ValueError(
+                f"`{given[0]}` is not used with `{'command' if self.command else 'url'}`"
+            )
+        if self.tls and not str(self.url).startswith("https:"):
+            raise ValueError("`tls` needs a `url` that starts with https://")
+        if urlsplit(self.url or "").username is not None:
+            raise ValueError("put credentials in `headers`, not in `url`")
+        if any(name.lower().startswith(("mcp-", "content-")) for name in self.headers):
+            raise ValueError("the gateway sets the Mcp-* and Content-* headers; remove them")
+        return self
+
+    def identity(self) -> Any:
+        """Equal for two stores that would reach the same memory."""
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        return self.command, self.env, (self.url or "").rstrip("/"), headers
+
+
+class Store(Backend):
+    policy: str
+    """A shipped pack, the path of one, or `none` for a plain proxy."""
+    vars: dict[str, v.Text] = {}
+    """The values that the pack asks for."""
+    shared: bool = False
+    """Every replica's copy of `command` keeps its data in one place, and caches none."""
+    mode: Literal["enforce", "observe"] = "enforce"
+    blind_retry: Literal["refuse", "count"] = "refuse"
+    prefix: v.Prefix = ""
+    """Put before this store's tool and prompt names on /mcp."""
+    timeouts: Timeouts = Timeouts()
+    access: list[Grant] = []
+    """Whatever is not granted here is refused."""
+    read_only: bool = False
+    rate_limits: RateLimits = RateLimits()
+    refuse_content: list[NamedContentRule] = []
+    """Patterns that no argument of a write may match."""
+    pins: v.File | None = None
+    """The file of accepted tool definitions that `coherence-gateway pin` keeps."""
+
+
+class Route(Model):
+    method: str
+    """`Mcp-Method`. `*` stands for any text."""
+    name: str = "*"
+    """`Mcp-Name`. `*` stands for any text."""
+    store: str
+
+
+class Settings(Model):
+    """The configuration of coherence-gateway."""
+
+    listen: v.Address = v.HostPort("127.0.0.1", 8080)
+    tls: ServerTls | None = None
+    allowed_hosts: list[v.Host] = []
+    """`Host` values accepted besides loopback's."""
+    allowed_origins: list[v.Origin] = []
+    """`Origin` values accepted besides loopback's."""
+    admin: Admin = Admin()
+    ledger: Annotated[Ledger, Field(default_factory=dict, validate_default=True)]
+    auth: Auth | None = None
+    """Without it everyone is `anonymous`, on loopback only."""
+    limits: Limits = Limits()
+    stores: Annotated[dict[v.StoreName, Store], Field(min_length=1)]
+    routes: list[Route] = []
+    """The first that matches wins; after them, the stores' own catalogues decide."""
