@@ -1,0 +1,1 @@
+"""One memory server and its catalogue, whatever its transport and era."""

@@ -1,0 +1,169 @@
+"""What every transport does: carry one request, and say truly whether it may have arrived."""
+
+import asyncio
+import re
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from gateway.wire import jsontext
+from gateway.wire import messages as mcp
+from gateway.wire.jsontext import Json, member
+
+Notify = Callable[[Json], None]
+
+_THREAD_BYTES = 256 * 1024
+_HEAD_ID = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d{1,18})\b')
+_TAIL_ID = re.compile(rb'[^\\]"id"\s*:\s*(\d{1,18})\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$')
+
+
+class UpstreamError(Exception):
+    """The message completes "the store ...", and holds no address and no secret."""
+
+
+class NotSent(UpstreamError):
+    """The backend did not act on the request, so sending it again is safe."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status  # of the HTTP response that turned it away
+
+
+class Unanswered(UpstreamError):
+    """The request may have been sent. Unless it is `over`, it may still take effect."""
+
+    def __init__(self, message: str, *, over: bool = False) -> None:
+        super().__init__(message)
+        self.over = over
+
+
+@dataclass(slots=True)
+class Exchange:
+    id: int
+    body: bytes
+    headers: Mapping[str, str]
+    notify: Notify | None
+    send_by: float | None
+    sent: bool = False
+    status: int = 0
+
+    def leave(self) -> None:
+        """The last step before the bytes go out: nothing may be awaited in between."""
+        if self.send_by is not None and time.monotonic() >= self.send_by:
+            raise NotSent("could not be reached in time")
+        self.sent = True
+
+    def failure(self, message: str) -> UpstreamError:
+        return Unanswered(message) if self.sent else NotSent(message)
+
+
+class Channel(ABC):
+    """`on_notice` gets the notifications that belong to no request."""
+
+    def __init__(self, most_bytes: int, on_notice: Notify) -> None:
+        self._most_bytes = most_bytes
+        self._on_notice = on_notice
+        self.lost = asyncio.Event()
+
+    @abstractmethod
+    async def request(self, exchange: Exchange) -> Json:
+        """The response message. Raises NotSent or Unanswered."""
+
+    @abstractmethod
+    def send(self, message: Json) -> "asyncio.Future[object] | None":
+        """Send a notification or a response, as best it can. May return its progress."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def agreed(self, version: str) -> None:  # noqa: B027
+        """The handshake of an older revision has settled on `version`."""
+
+    def abandon(self, exchange: Exchange) -> None:
+        self.send(mcp.notification(mcp.CANCELLED, {"requestId": exchange.id}))
+
+    def _answer_server(self, request: Json) -> None:
+        """Callers share this connection, so there is no one client to put a question to."""
+        refusal = mcp.RpcError(
+            mcp.METHOD_NOT_FOUND,
+            "coherence-gateway cannot pass a server's request to a client; "
+            f"that needs a server of MCP {mcp.MODERN}.",
+        )
+        self.send(mcp.response(request["id"], {} if request["method"] == "ping" else refusal))
+
+    def _too_large(self) -> str:
+        return f"sent a reply larger than limits.reply ({self._most_bytes} bytes)"
+
+
+async def decode(raw: bytes) -> Json:
+    """Raises BadJson. A long message is parsed aside, so that other callers get their turns."""
+    large = len(raw) > _THREAD_BYTES
+    message = await asyncio.to_thread(jsontext.loads, raw) if large else jsontext.loads(raw)
+    if not isinstance(message, dict) or not isinstance(message.get("method", ""), str):
+        raise jsontext.BadJson("it is not a JSON-RPC message")
+    return message
+
+
+class SharedChannel(Channel):
+    """A transport on which all answers come back in one stream."""
+
+    def __init__(self, most_bytes: int, on_notice: Notify) -> None:
+        super().__init__(most_bytes, on_notice)
+        self._waiting: dict[object, tuple[Exchange, asyncio.Future[Json | UpstreamError]]] = {}
+
+    @abstractmethod
+    async def _transmit(self, exchange: Exchange) -> None: ...
+
+    async def request(self, exchange: Exchange) -> Json:
+        if self.lost.is_set():
+            raise NotSent("is not connected")
+        answer: asyncio.Future[Json | UpstreamError] = asyncio.get_running_loop().create_future()
+        self._waiting[exchange.id] = exchange, answer
+        try:
+            await self._transmit(exchange)
+            outcome = await answer
+        finally:
+            del self._waiting[exchange.id]
+        if isinstance(outcome, UpstreamError):
+            raise outcome
+        return outcome
+
+    async def _receive(self, raw: bytes) -> None:
+        try:
+            message = await decode(raw)
+        except jsontext.BadJson as error:
+            self._unreadable(raw[:100], raw[-100:], f"sent a reply that cannot be read: {error}")
+            return
+        if "method" not in message:
+            self._settle(message.get("id"), message)
+        elif "id" in message:
+            self._answer_server(message)
+        else:
+            params = member(message, "params")
+            owner = member(params, "_meta").get(mcp.SUBSCRIPTION, params.get("progressToken"))
+            if message["method"] == mcp.CANCELLED:  # how a server ends a subscription
+                self._settle(params.get("requestId"), Unanswered("cancelled the request"))
+            elif owner is None:
+                self._on_notice(message)
+            elif (entry := self._waiter(owner)) and entry[0].notify:
+                entry[0].notify(message)
+
+    def _unreadable(self, head: bytes, tail: bytes, why: str) -> None:
+        """Tell its caller at once, if either end of the message shows whose it is."""
+        if found := _HEAD_ID.match(head) or _TAIL_ID.search(tail):
+            self._settle(int(found[1]), Unanswered(why, over=True))
+
+    def _waiter(
+        self, request_id: object
+    ) -> "tuple[Exchange, asyncio.Future[Json | UpstreamError]] | None":
+        return self._waiting.get(request_id) if type(request_id) is int else None
+
+    def _settle(self, request_id: object, outcome: Json | UpstreamError) -> None:
+        if (entry := self._waiter(request_id)) and not entry[1].done():
+            entry[1].set_result(outcome)
+
+    def _end(self, why: str, *, over: bool) -> None:
+        self.lost.set()
+        for request_id in self._waiting:
+            self._settle(request_id, Unanswered(why, over=over))

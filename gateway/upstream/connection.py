@@ -1,0 +1,217 @@
+"""One channel to a server, speaking 2026-07-28 to the gateway whatever the server speaks."""
+
+import asyncio
+import itertools
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gateway import __version__
+from gateway.telemetry.trace import Trace
+from gateway.upstream.channel import Channel, Exchange, Notify, NotSent, Unanswered, UpstreamError
+from gateway.wire import eras, headers
+from gateway.wire import messages as mcp
+from gateway.wire.jsontext import Json, dumps, member
+from gateway.wire.messages import RpcError
+
+IDENTITY = {"name": "coherence-gateway", "version": __version__}
+
+_OWN_META = {mcp.VERSION: mcp.MODERN, mcp.CLIENT_INFO: IDENTITY, mcp.CAPABILITIES: {}}
+_PATIENCE = 3  # seconds; an old server may ignore `server/discover` rather than refuse it
+
+# The gateway's ids, and never a caller's, so that two callers cannot use the same one.
+_ids = itertools.count(1)
+
+
+@dataclass(slots=True)
+class Outgoing:
+    """A request for a backend. Without `_meta` it is the gateway's own."""
+
+    method: str
+    params: Json
+    trace: Trace | None = None
+    notify: Notify | None = None
+    headers: Mapping[str, str] | None = None  # Mcp-Param-*
+    send_by: float | None = None  # on the monotonic clock
+
+
+class Connection:
+    def __init__(self) -> None:
+        self.channel: Channel
+        self.version = mcp.MODERN
+        self.discovery: Json = {}
+        self._listeners: list[tuple[Json, Notify]] = []
+        self._subscribed: Counter[str] = Counter()
+
+    @property
+    def capabilities(self) -> Json:
+        return member(self.discovery, "capabilities")
+
+    async def discover(self) -> bool:
+        """Whether the server is modern. Raises only if it cannot be reached at all."""
+        try:
+            discovery = await self.call(Outgoing("server/discover", {}), None)
+        except RpcError:
+            return False
+        except UpstreamError as error:
+            if self.channel.lost.is_set() and not getattr(error, "status", 0):
+                raise
+            self.channel.lost.clear()
+            return False
+        versions = discovery.get("supportedVersions")
+        if not isinstance(versions, list) or mcp.MODERN not in versions:
+            return False
+        self.version, self.discovery = mcp.MODERN, discovery
+        return True
+
+    async def negotiate(self) -> None:
+        probe = asyncio.create_task(self.discover())
+        try:
+            await asyncio.wait([probe], timeout=_PATIENCE)
+            if probe.done():
+                if not probe.result():
+                    await self.initialize()
+                return
+            # It is slow to start, or silent. Answers come in order, so the probe's would be first.
+            with suppress(RpcError, UpstreamError):
+                await self.call(Outgoing("ping", {}), None)
+            await asyncio.wait([probe], timeout=_PATIENCE / 3)
+            if not (probe.done() and probe.result()):
+                await self.initialize()
+        finally:
+            probe.cancel()
+
+    async def initialize(self) -> None:
+        self.version = mcp.LEGACY[0]
+        hello = {"protocolVersion": self.version, "capabilities": {}, "clientInfo": IDENTITY}
+        try:
+            result = await self.call(Outgoing("initialize", hello), None)
+        except RpcError as error:
+            raise NotSent(f"refused the MCP handshake with error {error.code}") from None
+        if result.get("protocolVersion") not in mcp.LEGACY:
+            raise NotSent("speaks a version of MCP that the gateway does not know")
+        self.version = result["protocolVersion"]
+        self.discovery = eras.discovery_from_old_server(result)
+        self.channel.agreed(self.version)
+        if sending := self.channel.send(mcp.notification("notifications/initialized", {})):
+            await sending
+        if "logging" in self.capabilities:  # Each caller's own level is applied as they arrive.
+            with suppress(RpcError):
+                await self.call(Outgoing("logging/setLevel", {"level": "debug"}), None)
+
+    async def call(self, request: Outgoing, seconds: float | None) -> Json:
+        """The result. Raises RpcError, NotSent or Unanswered."""
+        method, params, trace = request.method, request.params, request.trace or Trace()
+        request_id, modern = next(_ids), self.version == mcp.MODERN
+        tool = params["name"] if method == "tools/call" else None
+        with trace.calling(method, tool, request_id, self.version) as onward:
+            meta = params.get("_meta", _OWN_META)
+            params = {**params, "_meta": {**meta, **onward}}
+            if "progressToken" in meta:
+                params["_meta"]["progressToken"] = request_id
+            routing = {}
+            if modern:
+                routing = headers.routing(method, params)
+                routing[headers.VERSION_HEADER] = mcp.MODERN
+                routing.update(request.headers or ())
+            else:
+                params = eras.params_for_old_server(params)
+            body = dumps({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
+            notify = request.notify and _own_only(request, request_id)
+            exchange = Exchange(request_id, body, routing, notify, request.send_by)
+            try:
+                message = await self._exchange(exchange, seconds)
+            except UpstreamError as error:
+                trace.fail(type(error).__name__)
+                raise
+            if "result" in message:
+                result: Json = message["result"]
+                result.setdefault("resultType", "complete")
+                if result.get("isError"):
+                    trace.fail("tool_error")
+                return result
+            status = exchange.status if modern and exchange.status in (400, 404) else 0
+            refusal = RpcError.received(message["error"], status)
+            trace.fail(str(refusal.code), refusal.code)
+            raise refusal if modern else eras.error_from_old_server(refusal)
+
+    async def _exchange(self, exchange: Exchange, seconds: float | None) -> Json:
+        try:
+            async with asyncio.timeout(seconds):
+                message = await self.channel.request(exchange)
+        except (TimeoutError, asyncio.CancelledError) as error:
+            if exchange.sent and self.discovery:
+                self.channel.abandon(exchange)
+            if isinstance(error, TimeoutError):
+                raise exchange.failure(f"did not answer within {seconds:.3g} s") from None
+            raise
+        if not mcp.is_response(message):
+            raise Unanswered("sent a reply with neither a result nor an error", over=True)
+        return message
+
+    async def listen(self, wanted: Json, notify: Notify, seconds: float) -> None:
+        """Acknowledge, then pass on what `wanted` asks for, until the server stops."""
+        if self.version == mcp.MODERN:
+            await self.call(Outgoing(mcp.LISTEN, {"notifications": wanted}, notify=notify), None)
+            return
+        granted: Json = {
+            flag: True
+            for kind, flag in mcp.LIST_CHANGES.values()
+            if wanted.get(flag) and member(self.capabilities, kind).get("listChanged")
+        }
+        subscribes = member(self.capabilities, "resources").get("subscribe")
+        uris = list(dict.fromkeys(wanted.get("resourceSubscriptions", ()))) if subscribes else []
+        listener = granted, notify
+        self._subscribed.update(uris)
+        try:
+            for uri in uris:
+                with suppress(RpcError):
+                    await self.call(Outgoing("resources/subscribe", {"uri": uri}), seconds)
+                    granted.setdefault("resourceSubscriptions", []).append(uri)
+            notify(mcp.notification(mcp.ACKNOWLEDGED, {"notifications": granted}))
+            self._listeners.append(listener)
+            await self.channel.lost.wait()
+        finally:
+            self._listeners = [each for each in self._listeners if each is not listener]
+            self._subscribed -= Counter(uris)
+            for uri in uris:
+                if uri not in self._subscribed and not self.channel.lost.is_set():
+                    leave = mcp.notification("resources/unsubscribe", {"uri": uri})
+                    self.channel.send(leave | {"id": next(_ids)})
+
+    def notice(self, message: Json) -> None:
+        """A notification for no request. A log message cannot be attributed, so it ends here."""
+        method, uri = message["method"], member(message, "params").get("uri")
+        for granted, notify in self._listeners:
+            if (method in mcp.LIST_CHANGES and mcp.LIST_CHANGES[method][1] in granted) or (
+                method == mcp.UPDATED and uri in granted.get("resourceSubscriptions", ())
+            ):
+                notify(message)
+
+
+def _own_only(request: Outgoing, request_id: int) -> Notify:
+    """Passes on only what this caller asked to hear, under the caller's own token."""
+    meta = member(request.params, "_meta")
+
+    def notify(message: Json) -> None:
+        method, params = message["method"], member(message, "params")
+        if method == mcp.PROGRESS:
+            if "progressToken" not in meta or params.get("progressToken") != request_id:
+                return
+            message = {**message, "params": {**params, "progressToken": meta["progressToken"]}}
+        elif method == mcp.LOG:
+            level = meta.get(mcp.LOG_LEVEL)
+            if (
+                not level
+                or params.get("level") not in mcp.LOG_LEVELS[mcp.LOG_LEVELS.index(level) :]
+            ):
+                return
+        elif method == mcp.CANCELLED or (
+            request.method != mcp.LISTEN and (method in mcp.LIST_CHANGES or method == mcp.UPDATED)
+        ):
+            return
+        if request.notify:
+            request.notify(message)
+
+    return notify

@@ -1,0 +1,229 @@
+"""A memory server on Streamable HTTP, of either era."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
+
+import aiohttp
+from aiohttp.abc import AbstractStreamWriter
+from yarl import URL
+
+from gateway.tasks import Tasks
+from gateway.upstream.channel import Channel, Exchange, Notify, NotSent, Unanswered, decode
+from gateway.wire import sse
+from gateway.wire.headers import VERSION_HEADER
+from gateway.wire.jsontext import BadJson, Json, dumps
+from gateway.wire.messages import is_response
+
+EVENT_STREAM = "text/event-stream"
+BROKEN = (aiohttp.ClientError, OSError)
+
+_SESSION_HEADER = "Mcp-Session-Id"
+_BRIEF = aiohttp.ClientTimeout(total=5)
+
+
+class SessionLost(NotSent):
+    """The backend turned the request away because it no longer knows our session."""
+
+
+class Body(aiohttp.BytesPayload):
+    """Asks its exchange for leave once the connection is made, which can take any time."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        super().__init__(exchange.body, content_type="application/json")
+        self._exchange = exchange
+
+    async def write_with_length(
+        self, writer: AbstractStreamWriter, content_length: int | None
+    ) -> None:
+        self._exchange.leave()
+        await writer.write(self._exchange.body)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientSSLError):
+        return "could not be reached: the TLS handshake failed; check its `tls`"
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return f"could not be reached ({type(error.os_error).__name__})"
+    return f"broke the connection ({type(error).__name__})"
+
+
+def turned_away(status: int) -> NotSent | Unanswered:
+    """An HTTP status without a JSON-RPC answer."""
+    if 300 <= status < 500:
+        advice = "; check its `headers`" if status in (401, 403) else ""
+        return NotSent(f"turned the request away with HTTP {status}{advice}", status)
+    # A proxy's 502 or 504 says nothing of what the server behind it is still doing.
+    return Unanswered(f"sent HTTP {status} without an answer")
+
+
+async def events(response: aiohttp.ClientResponse, most: int) -> AsyncIterator[sse.Event]:
+    parser = sse.Parser(most)
+    while chunk := await response.content.readany():
+        for event in parser.feed(chunk):
+            yield event
+
+
+class HttpChannel(Channel):
+    def __init__(
+        self,
+        most_bytes: int,
+        on_notice: Notify,
+        client: aiohttp.ClientSession,
+        url: URL,
+        headers: Mapping[str, str],
+    ) -> None:
+        super().__init__(most_bytes, on_notice)
+        self._client, self._url = client, url
+        self._headers = {**headers, "Accept": f"application/json, {EVENT_STREAM}"}
+        self._offered_session: str | None = None
+        self._legacy = False
+        self._tasks = Tasks()
+
+    def agreed(self, version: str) -> None:
+        self._legacy = True
+        self._headers[VERSION_HEADER] = version
+        if self._offered_session:
+            self._headers[_SESSION_HEADER] = self._offered_session
+        self._tasks.detach(self._listen())
+
+    async def request(self, exchange: Exchange) -> Json:
+        response = None
+        try:
+            response = await self._post(exchange)
+            exchange.status = response.status
+            if not self._legacy:
+                self._offered_session = response.headers.get(_SESSION_HEADER)
+            streams = response.headers.get("Content-Type", "").lower().startswith(EVENT_STREAM)
+            if streams and response.status == 200:
+                message = await self._from_stream(response, exchange)
+                if not response.content.at_eof():
+                    self._tasks.detach(_drain(response))
+                    response = None
+                return message
+            return await self._from_body(response, exchange)
+        except sse.TooLong:
+            raise Unanswered(self._too_large()) from None
+        except BadJson as error:
+            raise Unanswered(f"sent a reply that cannot be read: {error}") from None
+        except BROKEN as error:
+            if isinstance(error, aiohttp.ClientConnectorError):
+                self.lost.set()  # What comes back on that address may be of another era.
+            raise exchange.failure(describe(error)) from None
+        finally:
+            if response is not None:
+                response.release()
+
+    async def _post(self, exchange: Exchange) -> aiohttp.ClientResponse:
+        headers = {**exchange.headers, **self._headers}
+        for _ in range(2):
+            response = await self._client.post(
+                self._url, data=Body(exchange), headers=headers, allow_redirects=False
+            )
+            if response.status not in (307, 308):
+                break
+            moved = self._url.join(URL(response.headers.get("Location", "")))
+            if not moved.absolute or moved.origin() != self._url.origin():
+                break  # Our credential is for this origin alone.
+            self._url, exchange.sent = moved, False
+            response.release()
+        return response
+
+    async def _from_body(self, response: aiohttp.ClientResponse, exchange: Exchange) -> Json:
+        body, status = bytearray(), response.status
+        while chunk := await response.content.readany():
+            body += chunk
+            if len(body) > self._most_bytes:
+                raise Unanswered(self._too_large())
+        try:
+            message = await decode(bytes(body))
+        except BadJson:
+            if status == 200:
+                raise
+            message = {}
+        ours = message.get("id") == exchange.id and is_response(message)
+        if _SESSION_HEADER in self._headers and (status == 404 or (status == 400 and not ours)):
+            self.lost.set()
+            raise SessionLost("lost its session", status)
+        if not ours or status in (401, 403):
+            if status in (400, 404, 405):
+                self.lost.set()
+            raise turned_away(status)
+        return message
+
+    async def _from_stream(self, response: aiohttp.ClientResponse, exchange: Exchange) -> Json:
+        async for event in events(response, self._most_bytes):
+            if event.name != b"message":
+                continue
+            message = await decode(event.data)
+            if "method" not in message:
+                if message.get("id") == exchange.id:
+                    return message
+            elif "id" in message:
+                self._answer_server(message)
+            else:
+                self._on_notice(message)
+                if exchange.notify:
+                    exchange.notify(message)
+        raise Unanswered("ended its stream without an answer")
+
+    async def _listen(self) -> None:
+        """An old server sends its change notifications on a stream of the session's own."""
+        while not self.lost.is_set():
+            with suppress(*BROKEN, BadJson, sse.TooLong):
+                headers = self._headers | {"Accept": EVENT_STREAM}
+                get = self._client.get(self._url, headers=headers, allow_redirects=False)
+                async with get as response:
+                    if response.content_type != EVENT_STREAM:
+                        return
+                    async for event in events(response, self._most_bytes):
+                        message = await decode(event.data)
+                        if "method" in message:
+                            (self._answer_server if "id" in message else self._on_notice)(message)
+            await asyncio.sleep(1)
+
+    def abandon(self, exchange: Exchange) -> None:
+        if self._legacy:  # For a modern server, the closed connection is the cancellation.
+            super().abandon(exchange)
+
+    def send(self, message: Json) -> "asyncio.Future[object]":
+        return self._tasks.detach(self._briefly("POST", dumps(message)))
+
+    async def _briefly(self, method: str, body: bytes | None) -> None:
+        await briefly(self._client, method, self._url, self._headers, body)
+
+    async def close(self) -> None:
+        # A session that only seemed lost may still be running a write, which DELETE would cut off.
+        ours_to_end = _SESSION_HEADER in self._headers and not self.lost.is_set()
+        self.lost.set()
+        await self._tasks.finish(0)
+        if ours_to_end:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._briefly("DELETE", None), 1)
+
+
+async def briefly(
+    client: aiohttp.ClientSession,
+    method: str,
+    url: URL,
+    headers: Mapping[str, str],
+    body: bytes | None,
+) -> None:
+    """A request whose answer does not matter."""
+    headers = {**headers, "Content-Type": "application/json"}
+    with suppress(*BROKEN):
+        async with client.request(
+            method, url, data=body, headers=headers, allow_redirects=False, timeout=_BRIEF
+        ):
+            pass
+
+
+async def _drain(response: aiohttp.ClientResponse) -> None:
+    """The connection can be used again once its stream has ended, which is usually at once."""
+    try:
+        with suppress(*BROKEN):
+            async with asyncio.timeout(1):
+                while await response.content.readany():
+                    pass
+    finally:
+        response.release()

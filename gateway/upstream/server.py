@@ -1,0 +1,234 @@
+"""One memory server: connected when it can be, and again after it has gone."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import aiohttp
+from yarl import URL
+
+from gateway.config.settings import Backend
+from gateway.tasks import Tasks
+from gateway.upstream.catalogue import Catalogue
+from gateway.upstream.channel import Notify, NotSent, UpstreamError
+from gateway.upstream.connection import Connection, Outgoing
+from gateway.upstream.http import HttpChannel, SessionLost
+from gateway.upstream.http_sse import HttpSseChannel
+from gateway.upstream.stdio import StdioChannel
+from gateway.wire import messages as mcp
+from gateway.wire.jsontext import Json, member
+from gateway.wire.messages import RpcError
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 120  # a launcher may have to download the server first
+_CHECK_SECONDS = 5
+_LONGEST_BACK_OFF = 5
+_STARTING = "is starting"
+
+
+class Upstream:
+    def __init__(self, name: str, backend: Backend, directory: Path, most_bytes: int) -> None:
+        self.name = name
+        self.catalogue = Catalogue(self.call, self.connection)
+        self.problem: str | None = _STARTING  # None while it answers
+        self._backend, self._directory, self._most_bytes = backend, directory, most_bytes
+        self._current: Connection | None = None
+        self._connecting: asyncio.Task[object] | None = None
+        self._back_off = self._not_before = 0.0
+        self._tasks = Tasks()
+        self._client: aiohttp.ClientSession | None = None
+        self._closed = False
+
+    @property
+    def version(self) -> str | None:
+        return self._current.version if self._current else None
+
+    @property
+    def discovery(self) -> Json:
+        """What the server last said of itself. Empty if it has never answered."""
+        return self._current.discovery if self._current else {}
+
+    @property
+    def starting(self) -> bool:
+        return self.problem == _STARTING
+
+    def serves(self, backend: Backend, most_bytes: int) -> bool:
+        """Whether these settings describe this very connection."""
+        same = self._backend.identity() == backend.identity() and self._backend.tls == backend.tls
+        return same and most_bytes == self._most_bytes
+
+    def start(self) -> None:
+        """Keep it connected and its health known, whether or not anyone calls."""
+        self._tasks.detach(self._supervise())
+
+    async def call(self, request: Outgoing, seconds: float) -> Json:
+        """The result. Raises RpcError, NotSent or Unanswered."""
+        if request.trace:
+            request.trace.begin_call()
+        try:
+            if request.send_by is not None:  # a guarded write: one try, and no time to spare
+                connection = await self.connection(request.send_by - time.monotonic())
+                return await connection.call(request, seconds)
+            try:
+                return await (await self.connection(seconds)).call(request, seconds)
+            except SessionLost:
+                return await (await self.connection(seconds)).call(request, seconds)
+        finally:
+            if request.trace:
+                request.trace.end_call()
+
+    async def listen(self, wanted: Json, notify: Notify, seconds: float) -> None:
+        await (await self.connection(seconds)).listen(wanted, notify, seconds)
+
+    async def connection(self, seconds: float) -> Connection:
+        """Raises NotSent."""
+        if self._current and not self._current.channel.lost.is_set():
+            return self._current
+        if not self._connecting or self._connecting.done():
+            if self._closed or time.monotonic() < self._not_before:
+                raise NotSent(self.problem or "is restarting")
+            self._connecting = self._tasks.detach(self._connect())
+        await asyncio.wait([self._connecting], timeout=max(seconds, 0))
+        if not self._current or self._current.channel.lost.is_set():
+            raise NotSent(self.problem or "is not connected")
+        return self._current
+
+    async def _connect(self) -> None:
+        connection = Connection()
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS):
+                await (self._spawn(connection) if self._backend.command else self._dial(connection))
+        except BaseException as error:
+            if hasattr(connection, "channel"):
+                await connection.channel.close()
+            if not isinstance(error, (UpstreamError, TimeoutError)):
+                raise
+            self._report(str(error) or "did not finish the MCP handshake")
+            if self._backend.command:
+                self._hold_back()
+            return
+        self._current = connection
+        self.catalogue.expire()
+        self._report(None)
+        self._tasks.detach(self._attend(connection))
+
+    async def _spawn(self, connection: Connection) -> None:
+        async def start() -> None:
+            connection.channel = channel = StdioChannel(self._most_bytes, connection.notice)
+            backend = self._backend
+            try:
+                await channel.start(self.name, backend.command or (), backend.env, self._directory)
+            except BaseException:
+                del connection.channel
+                raise
+
+        await start()
+        try:
+            await connection.negotiate()
+        except UpstreamError:
+            if connection.version != mcp.MODERN:
+                raise
+            # Some old servers exit on any first message but `initialize`.
+            await connection.channel.close()
+            await start()
+            await connection.initialize()
+
+    async def _dial(self, connection: Connection) -> None:
+        if not self._client:
+            tls = self._backend.tls
+            self._client = aiohttp.ClientSession(
+                # Shorter than servers' own idle time, or a write could meet a closing connection.
+                connector=aiohttp.TCPConnector(
+                    limit=0, keepalive_timeout=2, ssl=tls.context() if tls else True
+                ),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None),
+                skip_auto_headers=("Accept-Encoding", "User-Agent"),
+            )
+        place = self._client, URL(self._backend.url or ""), self._backend.headers
+        connection.channel = HttpChannel(self._most_bytes, connection.notice, *place)
+        try:
+            await connection.negotiate()
+        except NotSent as error:
+            if error.status not in (400, 404, 405):
+                raise
+            older = HttpSseChannel(self._most_bytes, connection.notice)
+            await older.start(*place)
+            connection.channel = older
+            await connection.initialize()
+
+    def _hold_back(self) -> None:
+        """A child that keeps failing is started ever less often."""
+        self._not_before = time.monotonic() + self._back_off
+        self._back_off = min(max(self._back_off * 2, 0.1), _LONGEST_BACK_OFF)
+
+    async def _supervise(self) -> None:
+        while True:
+            try:
+                await (await self.connection(_CONNECT_SECONDS)).channel.lost.wait()
+            except NotSent:
+                await asyncio.sleep(max(self._not_before - time.monotonic(), 0) or 1)
+
+    async def _attend(self, connection: Connection) -> None:
+        """Follow a connection's changes and health for as long as it lasts."""
+        lost, since = connection.channel.lost, time.monotonic()
+        helpers = Tasks()
+        helpers.detach(self._follow_changes(connection))
+        helpers.detach(self._check(connection))
+        try:
+            await lost.wait()
+            if self._current is connection:
+                self._report("has exited" if self._backend.command else "lost its connection")
+        finally:
+            await helpers.finish(0)
+            await connection.channel.close()
+        if time.monotonic() - since > _LONGEST_BACK_OFF:
+            self._back_off = 0
+        if self._backend.command:
+            self._hold_back()
+
+    async def _check(self, connection: Connection) -> None:
+        probe = Outgoing("server/discover" if connection.version == mcp.MODERN else "ping", {})
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            try:
+                with suppress(RpcError):
+                    await connection.call(probe, 2 * _CHECK_SECONDS)
+                self._report(None)
+            except UpstreamError as error:
+                self._report(str(error))
+
+    async def _follow_changes(self, connection: Connection) -> None:
+        wanted = {
+            flag: True
+            for kind, flag in mcp.LIST_CHANGES.values()
+            if member(connection.capabilities, kind).get("listChanged")
+        }
+        while wanted:
+            try:
+                await connection.listen(wanted, self.catalogue.notice, _CHECK_SECONDS)
+            except RpcError:
+                return
+            except UpstreamError:
+                pass
+            await asyncio.sleep(1)
+            self.catalogue.expire()
+
+    def _report(self, problem: str | None) -> None:
+        if problem and problem != self.problem:
+            log.warning("store %s %s", self.name, problem)
+        elif self.problem and not problem:
+            log.info("store %s is up, on MCP %s", self.name, self.version)
+        self.problem = problem
+
+    async def close(self) -> None:
+        self._closed = True
+        await self.catalogue.close()
+        await self._tasks.finish(0)
+        if self._current:
+            await self._current.channel.close()
+        if self._client:
+            await self._client.close()
