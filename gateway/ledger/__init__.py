@@ -1,0 +1,1 @@
+"""Locks, the last revision of each key, and the journal."""
