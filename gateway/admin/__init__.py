@@ -1,0 +1,1 @@
+"""The operator's port: health, metrics, the journal API and the console."""

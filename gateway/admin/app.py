@@ -1,0 +1,90 @@
+"""The admin port's routes, and who may use them."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import prometheus_client
+from aiohttp import BasicAuth, web
+
+from gateway.admin import api
+from gateway.coherence.runtime import Runtime
+from gateway.config.hosts import Hosts
+from gateway.config.values import is_loopback
+
+_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+_OPENABLE = {"/healthz": "health", "/readyz": "health", "/metrics": "metrics"}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def admin_app(runtime: Runtime) -> web.Application:
+    app = web.Application(middlewares=[_guard])
+    app[api.RUNTIME] = runtime
+    app.add_routes(
+        [web.get("/healthz", _healthz), web.get("/readyz", _readyz), web.get("/metrics", _metrics)]
+    )
+    app.add_routes(api.routes)
+    app.on_response_prepare.append(_add_headers)
+    return app
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: _Handler) -> web.StreamResponse:
+    settings = request.app[api.RUNTIME].config.settings
+    admin = settings.admin
+    # Probes and scrapers use a pod's address as the Host, which no list could foresee.
+    if request.path not in _OPENABLE and not Hosts(settings).accepts_host(
+        request.headers.get("Host", "")
+    ):
+        raise api.problem(web.HTTPMisdirectedRequest, "This Host is not in allowed_hosts.")
+    trusted = not admin.tokens and is_loopback(admin.listen.host)
+    is_open = trusted or _OPENABLE.get(request.path) in admin.open
+    if not is_open and _fingerprint(request) not in {token.sha256 for token in admin.tokens}:
+        refusal = api.problem(
+            web.HTTPUnauthorized,
+            "Send a token from admin.tokens, as a bearer token or as the password.",
+        )
+        refusal.headers["WWW-Authenticate"] = 'Basic realm="coherence-gateway admin"'
+        raise refusal
+    return await handler(request)
+
+
+def _fingerprint(request: web.Request) -> str:
+    """A browser can send a token only as a password."""
+    header = request.headers.get("Authorization", "")
+    scheme, _, token = header.partition(" ")
+    if scheme.lower() != "bearer":
+        token = ""
+        with suppress(ValueError):
+            token = BasicAuth.decode(header).password
+    return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest() if token else ""
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)
+
+
+async def _healthz(request: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+async def _readyz(request: web.Request) -> web.Response:
+    """Ready while any store answers. Without the ledger reads go on, so that is not asked."""
+    runtime = request.app[api.RUNTIME]
+    if runtime.draining:
+        return web.Response(status=503, text="shutting down\n")
+    if all(store.upstream.problem for store in runtime.stores.values()):
+        return web.Response(status=503, text="no store answers; see /api/v1/stores\n")
+    return web.Response(text="ready\n")
+
+
+async def _metrics(request: web.Request) -> web.Response:
+    body = prometheus_client.generate_latest(request.app[api.RUNTIME].metrics.registry)
+    return web.Response(
+        body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+    )

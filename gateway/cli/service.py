@@ -1,0 +1,86 @@
+"""A running gateway: both listeners over one runtime."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from gateway.admin.app import admin_app
+from gateway.cli.errors import Failure
+from gateway.coherence.runtime import Runtime
+from gateway.config.load import Config
+from gateway.config.settings import ServerTls
+from gateway.config.values import HostPort
+from gateway.front.endpoint import Endpoint
+from gateway.telemetry.exporter import tracer_from_environment
+
+_HEADER_BYTES = 32 * 1024  # A JWT with many groups passes aiohttp's 8 KiB.
+
+
+@dataclass
+class Listener:
+    url: str
+    tls: ssl.SSLContext | None
+    site: web.TCPSite
+
+
+@dataclass
+class Service:
+    runtime: Runtime
+    front: Listener
+    admin: Listener
+
+
+@asynccontextmanager
+async def running(config: Config) -> AsyncIterator[Service]:
+    """On leaving, it takes no new work, finishes the writes in flight and ends every child."""
+    settings = config.settings
+    runtime = await Runtime.start(config)
+    deadline = 0.0
+    async with AsyncExitStack() as stack:
+        admin_runner = web.AppRunner(admin_app(runtime), access_log=None, shutdown_timeout=1)
+        await admin_runner.setup()
+        stack.push_async_callback(admin_runner.cleanup)
+        stack.push_async_callback(lambda: runtime.close(deadline - time.monotonic()))
+        endpoint = Endpoint(runtime, tracer_from_environment())
+        server = web.Server(
+            endpoint, handler_cancellation=True, access_log=None, max_field_size=_HEADER_BYTES
+        )
+        front_runner = web.ServerRunner(server, shutdown_timeout=1)
+        await front_runner.setup()
+        stack.push_async_callback(front_runner.cleanup)
+        front = await _listen(front_runner, settings.listen, settings.tls, "listen")
+        admin = await _listen(
+            admin_runner, settings.admin.listen, settings.admin.tls, "admin.listen"
+        )
+        try:
+            yield Service(runtime, front, admin)
+        finally:
+            deadline = time.monotonic() + runtime.grace()
+            await front.site.stop()
+            await endpoint.drain(runtime.grace())
+
+
+async def until_ready(service: Service, seconds: float) -> None:
+    """Wait until each store has either answered or failed."""
+    upstreams = [store.upstream for store in service.runtime.stores.values()]
+    await asyncio.gather(*(each.connection(seconds) for each in upstreams), return_exceptions=True)
+
+
+async def _listen(
+    runner: web.BaseRunner, address: HostPort, tls: ServerTls | None, key: str
+) -> Listener:
+    context = tls.load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)) if tls else None
+    site = web.TCPSite(runner, address.host, address.port, ssl_context=context, backlog=1024)
+    try:
+        await site.start()
+    except OSError as error:
+        raise Failure(
+            f"cannot listen on {address}: {error.strerror}; stop what uses it, or change `{key}`"
+        ) from None
+    bound = HostPort(address.host, runner.addresses[0][1])
+    return Listener(f"{'https' if tls else 'http'}://{bound}", context, site)

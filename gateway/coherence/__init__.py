@@ -1,0 +1,1 @@
+"""The guarded read and the guarded write."""

@@ -1,0 +1,158 @@
+"""What each method does, once a request is authenticated and well formed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from gateway.coherence import admission, entries
+from gateway.coherence.call import Call
+from gateway.coherence.read import in_turn
+from gateway.coherence.store import Store
+from gateway.coherence.tools import call_tool
+from gateway.front import listing, request_state
+from gateway.front.router import Router
+from gateway.policy.access import Principal
+from gateway.policy.report import Refusal
+from gateway.telemetry.trace import Trace
+from gateway.upstream.channel import Notify, Unanswered, UpstreamError
+from gateway.wire import eras, headers
+from gateway.wire import messages as mcp
+from gateway.wire.jsontext import Json, member, without
+from gateway.wire.messages import RpcError
+from gateway.wire.request import Request
+
+IDEMPOTENCY_KEY = "coherence-gateway/idempotencyKey"
+IDEMPOTENCY_HEADER = "Idempotency-Key"
+
+_READS = ("resources/read", "prompts/get", "completion/complete")
+
+
+@dataclass(slots=True)
+class Visit:
+    """One request, and what has been learned about it."""
+
+    request: Request
+    principal: Principal
+    router: Router
+    headers: Mapping[str, str]
+    trace: Trace
+    notify: Notify | None
+    private: bool  # Callers may differ in what they see.
+    large: bool
+    store: Store | None = None
+
+
+async def dispatch(visit: Visit) -> Json:
+    """The result, in the caller's own era. Raises RpcError or Refusal."""
+    request = visit.request
+    if not request.legacy:
+        return await _modern(visit)
+    if request.method == "initialize":
+        discovery = await listing.discover(visit.router, visit.principal, visit.private)
+        result = eras.initialize_result(request.params.get("protocolVersion"), discovery)
+    elif request.method in eras.SESSION_METHODS:
+        return {}  # There is no session to change, and clients take an error here as fatal.
+    else:
+        meta = eras.meta_from_old_client(member(request.params, "_meta"))
+        request.params = {**request.params, "_meta": meta}
+        try:
+            result = await _modern(visit)
+        except RpcError as error:
+            raise eras.error_for_old_client(request.method, error) from None
+    return eras.result_for_old_client(request.method, result)
+
+
+async def _modern(visit: Visit) -> Json:
+    method, principal = visit.request.method, visit.principal
+    if method in mcp.LISTS:
+        cursor = visit.request.params.get("cursor")
+        return await listing.merged_list(visit.router, principal, method, cursor, visit.private)
+    if method == "server/discover":
+        return await listing.discover(visit.router, principal, visit.private)
+    if (
+        method in eras.SESSION_METHODS
+        or method == mcp.LISTEN
+        or method.startswith("notifications/")
+    ):
+        raise mcp.unknown_method(method)
+
+    store, params = await _route(visit)
+    visit.store = store
+    params = request_state.unseal(store, principal, params)
+    call = Call(principal, method, params, visit.trace, visit.notify, large=visit.large)
+    try:
+        if method == "tools/call":
+            _take_idempotency_key(call, visit.headers)
+            result = await call_tool(store, call, partial(_check_param_headers, visit))
+        else:
+            result = await _forward(store, call, visit.private)
+    except UpstreamError as error:
+        code = mcp.UNANSWERED if isinstance(error, Unanswered) else mcp.UNAVAILABLE
+        raise listing.store_error(store, error, code) from None
+    return request_state.seal(store, principal, result)
+
+
+async def _route(visit: Visit) -> tuple[Store, Json]:
+    """The store, and the parameters with its own name for the tool or prompt."""
+    router, method, params = visit.router, visit.request.method, visit.request.params
+    if method == "completion/complete":
+        ref = member(params, "ref")
+        like, field = ("prompts/get", "name") if "name" in ref else ("resources/read", "uri")
+        if not isinstance(ref.get(field), str):
+            raise RpcError(
+                mcp.INVALID_PARAMS, "`ref` must have a prompt's name or a resource's uri."
+            )
+        store, name = await router.find(like, ref[field], also=method)
+        return store, {**params, "ref": {**ref, field: name}}
+    if method not in mcp.NAME_FIELDS:
+        return (await router.find(method, ""))[0], params
+    field = mcp.NAME_FIELDS[method]
+    store, name = await router.find(method, params[field])
+    return store, params if name == params[field] else {**params, field: name}
+
+
+def _take_idempotency_key(call: Call, given: Mapping[str, str]) -> None:
+    meta, key = call.params["_meta"], given.get(IDEMPOTENCY_HEADER)
+    if IDEMPOTENCY_KEY in meta:
+        if key is not None and key != meta[IDEMPOTENCY_KEY]:
+            raise headers.mismatch(IDEMPOTENCY_HEADER, f"differs from _meta[{IDEMPOTENCY_KEY!r}]")
+        key = meta[IDEMPOTENCY_KEY]
+        call.params = {**call.params, "_meta": without(meta, IDEMPOTENCY_KEY)}
+    if key is not None and not (isinstance(key, str) and 0 < len(key) <= 256):
+        raise RpcError(mcp.INVALID_PARAMS, "An idempotency key must have 1 to 256 characters.")
+    call.idempotency_key = key
+
+
+def _check_param_headers(visit: Visit, mirrors: headers.Mirrors) -> Mapping[str, str]:
+    arguments, given = visit.request.params.get("arguments"), visit.headers
+    headers.check_mirrored(given, mirrors, arguments, required=not visit.request.legacy)
+    if visit.store and visit.store.pack:
+        return {}  # A header that the gateway cannot check might steer a write past its lookups.
+    known, prefix = set(map(str.lower, mirrors)), headers.PARAM_PREFIX.lower()
+    return {
+        name: value
+        for name, value in given.items()
+        if name.lower().startswith(prefix) and name.lower() not in known and headers.is_plain(value)
+    }
+
+
+async def _forward(store: Store, call: Call, private: bool) -> Json:
+    """Any method but a tool call."""
+    reads = call.method in _READS
+    if store.pack and not reads:
+        raise mcp.unknown_method(call.method)
+    try:
+        admission.require(store, call, "read" if reads else "admin")
+        await admission.check_rate(store, call, writes=not reads)
+    except Refusal as refusal:
+        await entries.record_refusal(store, call, call.method[:128], refusal.report)
+        raise
+    if call.method != "resources/read":
+        return await store.upstream.call(call.outgoing(), store.timeouts.read)
+    result = await in_turn(store, call, call.outgoing())
+    if not mcp.is_complete(result):
+        return result
+    # A cached copy of guarded memory would be a stale read.
+    ttl = 0 if store.pack else result.get("ttlMs", 0)
+    scope = "private" if private else result.get("cacheScope", "private")
+    return {**result, "ttlMs": ttl, "cacheScope": scope}

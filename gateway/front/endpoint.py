@@ -1,0 +1,245 @@
+"""The HTTP handler of /mcp and /mcp/<store>."""
+
+import asyncio
+import logging
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import partial
+from time import perf_counter
+
+from aiohttp import web
+
+from gateway.coherence.runtime import Runtime
+from gateway.front import intake
+from gateway.front.dispatch import Visit, dispatch
+from gateway.front.identity import METADATA_PATH
+from gateway.front.meter import status_of
+from gateway.front.old_clients import OldRequests
+from gateway.front.router import Router
+from gateway.front.site import Site
+from gateway.front.stream import Responder
+from gateway.front.subscription import Subscription
+from gateway.policy.access import Principal
+from gateway.policy.report import REPORT, Refusal
+from gateway.telemetry import logs
+from gateway.telemetry.trace import Tracer
+from gateway.wire import messages as mcp
+from gateway.wire import request as wire
+from gateway.wire.jsontext import Json, member
+from gateway.wire.messages import RpcError
+
+log = logging.getLogger(__name__)
+
+
+class Endpoint:
+    def __init__(self, runtime: Runtime, tracer: Tracer) -> None:
+        self._runtime, self._tracer = runtime, tracer
+        self._site = Site(runtime)
+        self._old_requests = OldRequests()
+        self._subscriptions = 0
+
+    @property
+    def site(self) -> Site:
+        if self._site.config is not self._runtime.config:
+            self._site = Site(self._runtime, self._site)
+        return self._site
+
+    async def __call__(self, http: web.BaseRequest) -> web.StreamResponse:
+        site, responder, message = self.site, Responder(http), None
+        try:
+            self._check_source(site, http, responder)
+            router = site.routers.get(http.path.rstrip("/"))
+            if http.method != "POST" or not router:
+                return _other(site, http, responder, router)
+            with site.traffic:
+                principal = await self._authenticate(site, http, responder)
+                if self._runtime.draining or self._runtime.in_flight > site.limits.requests:
+                    raise _overloaded(responder, self._runtime.draining)
+                intake.check_headers(http)
+                body = await intake.read_body(http, site.limits.body)
+                started = perf_counter()
+                message = await intake.decode(body, site.limits)
+                request = wire.parse(message, http.headers)
+                if request.id is None:
+                    return self._notification(http, principal, request, responder)
+                meta = member(request.params, "_meta")
+                trace = self._tracer(meta if "traceparent" in meta else http.headers)
+                streams = "text/event-stream" in http.headers.get("Accept", "")
+                notify, large = responder.notify if streams else None, len(body) > intake.LARGE
+                visit = Visit(
+                    request, principal, router, http.headers, trace, notify, site.private, large
+                )
+                if request.method != mcp.LISTEN or request.legacy:
+                    return await self._answer(site, http, visit, responder, started)
+            # A subscription has no end of its own, so no reload may wait for it.
+            return await self._answer(site, http, visit, responder, started)
+        except RpcError as error:
+            site.meters[""].count("other", status_of(error))
+            return await responder.finish(mcp.response(wire.id_of(message), error), error.status)
+        finally:
+            responder.abandon()
+
+    def _check_source(self, site: Site, http: web.BaseRequest, responder: Responder) -> None:
+        if (origin := http.headers.get("Origin")) is not None:
+            if not site.hosts.accepts_origin(origin):
+                site.denied["origin"].inc()
+                raise RpcError(mcp.FORBIDDEN, "This Origin is not in allowed_origins.", status=403)
+            if site.hosts.lists_origin(origin):
+                responder.headers["Access-Control-Allow-Origin"] = origin
+                responder.headers["Access-Control-Expose-Headers"] = "WWW-Authenticate"
+        if not site.hosts.accepts_host(http.headers.get("Host", "")):
+            site.denied["host"].inc()
+            raise RpcError(mcp.FORBIDDEN, "This Host is not in allowed_hosts.", status=421)
+
+    async def _authenticate(
+        self, site: Site, http: web.BaseRequest, responder: Responder
+    ) -> Principal:
+        credential = http.headers.get("Authorization")
+        try:
+            return await site.identity.authenticate(credential)
+        except RpcError as error:
+            if error.status == 401:
+                site.denied["unauthenticated"].inc()
+                challenge = site.identity.challenge("invalid_token" if credential else None)
+                responder.headers["WWW-Authenticate"] = challenge
+            raise
+
+    def _notification(
+        self,
+        http: web.BaseRequest,
+        principal: Principal,
+        request: wire.Request,
+        responder: Responder,
+    ) -> web.Response:
+        """None goes upstream: on a connection that all callers share, it would speak for all."""
+        if request.method == mcp.CANCELLED and request.legacy:
+            request_id = wire.id_of({"id": request.params.get("requestId")})
+            self._old_requests.cancel(_caller(http, principal, request_id))
+        return web.Response(status=202, headers=responder.headers)
+
+    async def _answer(
+        self, site: Site, http: web.BaseRequest, visit: Visit, responder: Responder, started: float
+    ) -> web.StreamResponse:
+        request, trace = visit.request, visit.trace
+        outcome: Json | RpcError
+        status, http_status = "cancelled", 200
+        with trace.serving(request.method, request.id, request.version):
+            logs.trace_id.set(trace.id)
+            try:
+                outcome = await self._outcome(site, http, visit, responder)
+                if isinstance(outcome, RpcError):
+                    status = status_of(outcome)
+                    trace.fail(str(outcome.code), outcome.code)
+                    # Old clients drop their connection on any other status.
+                    if not request.legacy or outcome.status == 403:
+                        http_status = outcome.status
+                elif outcome.get("isError"):
+                    status = "tool_error"
+                    trace.fail(status)
+                else:
+                    status = "ok"
+            finally:
+                store = visit.store.name if visit.store else ""
+                trace.describe(
+                    {"coherence.store": store, "coherence.principal": visit.principal.name}
+                )
+                site.meters[store].count(request.method, status)
+                if store:
+                    site.meters[store].time(perf_counter() - started, trace)
+            if log.isEnabledFor(logging.DEBUG):
+                _log_request(visit, outcome, status)
+        return await responder.finish(mcp.response(request.id, outcome), http_status)
+
+    async def _outcome(
+        self, site: Site, http: web.BaseRequest, visit: Visit, responder: Responder
+    ) -> Json | RpcError:
+        request = visit.request
+        try:
+            if request.legacy:
+                caller = _caller(http, visit.principal, request.id)
+                return await self._old_requests.run(caller, dispatch(visit), site.traffic)
+            if request.method == mcp.LISTEN:
+                return await self._subscribe(site, http, visit, responder)
+            return await dispatch(visit)
+        except RpcError as error:
+            return error
+        except Refusal as refusal:
+            report = refusal.report
+            if refusal.scopes:
+                challenge = site.identity.step_up(visit.principal, refusal.scopes[0])
+                responder.headers["WWW-Authenticate"] = challenge
+                return RpcError(mcp.FORBIDDEN, report.to_text(), report.to_json(), status=403)
+            if request.method == "tools/call":
+                return report.attach()
+            code = mcp.RATE_LIMITED if report.outcome == "rate_limited" else mcp.FORBIDDEN
+            return RpcError(code, report.to_text(), report.to_json())
+        except Exception as error:
+            log.error("a request failed; please report this", exc_info=error)
+            return RpcError(
+                mcp.INTERNAL_ERROR, "The gateway failed; its log has the place.", status=500
+            )
+
+    async def _subscribe(
+        self, site: Site, http: web.BaseRequest, visit: Visit, responder: Responder
+    ) -> Json:
+        if self._subscriptions >= site.limits.requests:
+            raise _overloaded(responder, draining=False)
+        self._subscriptions += 1
+        try:
+            subscription = Subscription(visit.request, responder)
+            return await subscription.serve(
+                visit.router, visit.principal, partial(self._current, http)
+            )
+        finally:
+            self._subscriptions -= 1
+
+    async def _current(self, http: web.BaseRequest) -> tuple[Router, Principal] | None:
+        site = self.site
+        if (router := site.routers.get(http.path.rstrip("/"))) and not self._runtime.draining:
+            with suppress(RpcError):
+                return router, await site.identity.authenticate(http.headers.get("Authorization"))
+        return None
+
+    async def drain(self, seconds: float) -> None:
+        """Take no new request, and wait this long at most for those in flight."""
+        self._runtime.draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._runtime.in_flight or self._subscriptions:
+                    await asyncio.sleep(0.02)
+        await self._old_requests.tasks.finish(0)
+
+
+def _caller(http: web.BaseRequest, principal: Principal, request_id: object) -> Hashable:
+    return principal.name, http.remote, http.headers.get("User-Agent"), http.path, request_id
+
+
+def _overloaded(responder: Responder, draining: bool) -> RpcError:
+    responder.headers["Retry-After"] = "1"
+    why = "is shutting down" if draining else "has too many requests in flight (limits.requests)"
+    return RpcError(mcp.UNAVAILABLE, f"The gateway {why}. Nothing was sent; try again.", status=503)
+
+
+def _other(
+    site: Site, http: web.BaseRequest, responder: Responder, router: Router | None
+) -> web.Response:
+    """Anything but a POST to an MCP endpoint."""
+    headers = responder.headers
+    if http.method == "OPTIONS" and headers:  # A page of a listed origin asks before it calls.
+        asked = http.headers.get("Access-Control-Request-Headers", "")
+        allowed = {"Access-Control-Allow-Headers": asked} if asked.isascii() else {}
+        return web.Response(status=204, headers=headers | allowed)
+    metadata = site.identity.metadata()
+    if metadata and http.method == "GET" and http.path.startswith(METADATA_PATH):
+        return web.json_response(metadata, headers=headers)
+    if not router:
+        raise RpcError(mcp.INVALID_REQUEST, "Not found; use /mcp, or /mcp/<store>.", status=404)
+    headers["Allow"] = "POST"
+    raise RpcError(mcp.INVALID_REQUEST, "Use POST: the gateway keeps no sessions.", status=405)
+
+
+def _log_request(visit: Visit, outcome: Json | RpcError, status: str) -> None:
+    report = member(member(outcome, "_meta"), REPORT)
+    store = visit.store.name if visit.store else "-"
+    method, ended = visit.request.method[:100], report.get("outcome", status)
+    log.debug("%s by %s on %s: %s", method, visit.principal.name, store, ended)
