@@ -1,0 +1,105 @@
+"""The programs that tests start, and waiting for them."""
+
+import asyncio
+import inspect
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TOOLS = ROOT / ".tools"
+NPM_BIN = TOOLS / "npm/node_modules/.bin"
+PYTHON_WITH_MCP_1 = TOOLS / "mcp1/bin/python"
+GATEWAY = [sys.executable, "-m", "gateway"]
+
+os.environ["PATH"] = os.pathsep.join([str(TOOLS / "conda/bin"), os.environ["PATH"], "/usr/sbin"])
+
+# Below the ports that the kernel hands out, and apart for each test process, so that a port
+# stays free between being chosen and being used, and while its server is restarted.
+_ports = count(os.getpid() % 50 * 400)
+
+
+def free_port():
+    while True:
+        port = 11000 + next(_ports) % 20000
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
+def wait_for_port(port, seconds=60):
+    deadline = time.monotonic() + seconds
+    while True:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+            return
+        assert time.monotonic() < deadline, f"nothing listens on port {port}"
+        time.sleep(0.02)
+
+
+async def eventually(check, seconds=20):
+    """The first true value of `check()`, which may be a coroutine function."""
+    deadline = time.monotonic() + seconds
+    while True:
+        value = check()
+        if value := await value if inspect.isawaitable(value) else value:
+            return value
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        await asyncio.sleep(0.03)
+
+
+class Processes:
+    """Starts programs, and ends them and their children on leaving."""
+
+    def __init__(self):
+        self._started = []
+
+    def __enter__(self):
+        return self
+
+    def start(self, *command, port=None, log=os.devnull, env=None, cwd=ROOT):
+        with open(log, "ab") as output:
+            process = subprocess.Popen(
+                [*map(str, command)],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=os.environ | (env or {}),
+                cwd=cwd,
+                start_new_session=True,
+            )
+        self._started.append(process)
+        if port:
+            wait_for_port(port)
+        return process
+
+    def __exit__(self, *_):
+        for process in self._started:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+async def run(*command, stdin="", env=None, cwd=ROOT):
+    """Run a program to its end, while servers in this process go on answering."""
+    return await asyncio.to_thread(
+        subprocess.run,
+        [*map(str, command)],
+        input=stdin,
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=150,
+    )
+
+
+async def cli(*arguments, **options):
+    """Run `coherence-gateway`. No input may ever end in a traceback."""
+    done = await run(*GATEWAY, *arguments, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
