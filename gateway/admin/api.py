@@ -1,22 +1,28 @@
 """/api/v1/: read-only, and the only source that the console has."""
 
-from collections.abc import Callable
-from contextlib import aclosing
+import asyncio
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager
 from typing import Any, TypeVar
 
 from aiohttp import web
 
+from gateway.admin.summary import summarize
 from gateway.coherence.runtime import Runtime
 from gateway.coherence.store import Store
 from gateway.config.document import nearest
 from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.ledger.journal import OUTCOMES, Query, Reader, parse_time
+from gateway.telemetry.logs import redacted
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
 
 _T = TypeVar("_T")
 
 RUNTIME = web.AppKey("runtime", Runtime)
+SUMMARIZING = web.AppKey("summarizing", asyncio.Lock)
 
 _MOST_ENTRIES = 1000
 _MOST_SCANNED = 50_000  # for one page, so that a filter that matches little still ends soon
@@ -47,6 +53,14 @@ def parameter(request: web.Request, name: str, parse: Callable[[str], _T], defau
         raise problem(web.HTTPBadRequest, f"`{name}` {error}.") from None
 
 
+@contextmanager
+def _reading_the_ledger() -> Iterator[None]:
+    try:
+        yield
+    except (LedgerDown, LedgerUnusable) as error:
+        raise problem(web.HTTPServiceUnavailable, redacted(f"The ledger {error}.")) from None
+
+
 def _one_of(*choices: str) -> Callable[[str], Any]:
     def parse(text: str) -> str:
         if text not in choices:
@@ -75,8 +89,8 @@ def _describe(store: Store) -> Json:
     return {
         "name": store.name,
         "healthy": upstream.problem is None,
-        "problem": upstream.problem,
-        "ledgerProblem": store.ledger_problem,
+        "problem": upstream.problem and redacted(upstream.problem),
+        "ledgerProblem": store.ledger_problem and redacted(store.ledger_problem),
         "protocolVersion": upstream.version,
         "policy": settings.policy,
         "mode": settings.mode,
@@ -105,12 +119,23 @@ async def _journal(request: web.Request) -> web.Response:
     ledger, limit = request.app[RUNTIME].ledger, parameter(request, "limit", _limit, 100)
     reader = parameter(request, "cursor", lambda c: Reader(ledger, query, c), Reader(ledger, query))
     entries = []
-    try:
+    with _reading_the_ledger():
         async with aclosing(reader.entries(_MOST_SCANNED)) as found:
             async for entry in found:
                 entries.append(entry)
                 if len(entries) == limit:
                     break
-    except (LedgerDown, LedgerUnusable) as error:
-        raise problem(web.HTTPServiceUnavailable, f"The ledger {error}.") from None
     return reply({"entries": entries, "next": None if reader.exhausted else reader.cursor})
+
+
+@routes.get("/api/v1/summary")
+async def _summary(request: web.Request) -> web.Response:
+    accept_only(request, "store", "since")
+    # One at a time, so that many open consoles slow each other and not the agents.
+    async with request.app[SUMMARIZING]:
+        since = parameter(request, "since", parse_time, parse_time("1h"))
+        if since > (now := math.ceil(time.time() * 1000)):
+            raise problem(web.HTTPBadRequest, "`since` must be in the past.")
+        with _reading_the_ledger():
+            store = request.query.get("store")
+            return reply(await summarize(request.app[RUNTIME], store, since, now))

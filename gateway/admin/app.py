@@ -1,13 +1,15 @@
 """The admin port's routes, and who may use them."""
 
+import asyncio
+import base64
 import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import prometheus_client
-from aiohttp import BasicAuth, web
+from aiohttp import web
 
-from gateway.admin import api
+from gateway.admin import api, pages
 from gateway.coherence.runtime import Runtime
 from gateway.config.hosts import Hosts
 from gateway.config.values import is_loopback
@@ -25,10 +27,12 @@ _HEADERS = {
 def admin_app(runtime: Runtime) -> web.Application:
     app = web.Application(middlewares=[_guard])
     app[api.RUNTIME] = runtime
+    app[api.SUMMARIZING] = asyncio.Lock()
     app.add_routes(
         [web.get("/healthz", _healthz), web.get("/readyz", _readyz), web.get("/metrics", _metrics)]
     )
     app.add_routes(api.routes)
+    app.add_routes(pages.routes())
     app.on_response_prepare.append(_add_headers)
     return app
 
@@ -38,16 +42,17 @@ async def _guard(request: web.Request, handler: _Handler) -> web.StreamResponse:
     settings = request.app[api.RUNTIME].config.settings
     admin = settings.admin
     # Probes and scrapers use a pod's address as the Host, which no list could foresee.
-    if request.path not in _OPENABLE and not Hosts(settings).accepts_host(
-        request.headers.get("Host", "")
-    ):
+    our_host = Hosts(settings).accepts_host(request.headers.get("Host", ""))
+    if request.path not in _OPENABLE and not our_host:
         raise api.problem(web.HTTPMisdirectedRequest, "This Host is not in allowed_hosts.")
-    trusted = not admin.tokens and is_loopback(admin.listen.host)
+    trusted = our_host and not admin.tokens and is_loopback(admin.listen.host)
     is_open = trusted or _OPENABLE.get(request.path) in admin.open
     if not is_open and _fingerprint(request) not in {token.sha256 for token in admin.tokens}:
         refusal = api.problem(
             web.HTTPUnauthorized,
-            "Send a token from admin.tokens, as a bearer token or as the password.",
+            "Send a token from admin.tokens, as a bearer token or as the password."
+            if admin.tokens
+            else "This needs a token, and there is none; add one to admin.tokens.",
         )
         refusal.headers["WWW-Authenticate"] = 'Basic realm="coherence-gateway admin"'
         raise refusal
@@ -56,13 +61,13 @@ async def _guard(request: web.Request, handler: _Handler) -> web.StreamResponse:
 
 def _fingerprint(request: web.Request) -> str:
     """A browser can send a token only as a password."""
-    header = request.headers.get("Authorization", "")
-    scheme, _, token = header.partition(" ")
-    if scheme.lower() != "bearer":
-        token = ""
+    scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
+    token = credential if scheme.lower() == "bearer" else ""
+    if scheme.lower() == "basic":
         with suppress(ValueError):
-            token = BasicAuth.decode(header).password
-    return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest() if token else ""
+            token = base64.b64decode(credential).decode().partition(":")[2]
+    token = token.strip()
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest() if token else ""
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:

@@ -26,7 +26,14 @@ from gateway.wire.jsontext import Json
 
 _AGENTS = ("planner", "researcher", "coder", "reviewer", "tester", "writer", "support", "triage")
 _FACTS = 25
-_TOPICS = {"deploy/window": 8, "oncall/primary": 4, "release/status": 3, "billing/plan": 1}
+_TOPICS = {
+    "deploy/window": 9,
+    "oncall/primary": 6,
+    "release/status": 5,
+    "incident/summary": 4,
+    "api/rate-limits": 3,
+    "billing/plan": 2,
+}
 _CONFIG = """\
 listen: 127.0.0.1:{port}
 admin: {{listen: "127.0.0.1:{admin_port}"}}
@@ -73,6 +80,7 @@ async def run(args: argparse.Namespace) -> int:
             stack.push_async_callback(background.finish, 0)
             for index, client in enumerate(guarded[:5]):
                 background.detach(_keep_busy(client, _AGENTS[index]))
+            background.detach(_edit_around_the_gateway(notes))
             _show_how_to_connect(service, tokens["you"][0])
             await stop.wait()
     return 0
@@ -144,6 +152,13 @@ async def _keep_busy(client: Client, agent: str) -> None:
         note = f"The {agent} settled on option {random.randrange(100)}."
         await _update(client, name, partial(_instead, note), think=random.uniform(0.05, 0.6))
         await asyncio.sleep(random.uniform(0.2, 1.5))
+
+
+async def _edit_around_the_gateway(notes: Notes) -> None:
+    """The next write to the note finds drift."""
+    while True:
+        await asyncio.sleep(random.uniform(60, 180))
+        notes.notes["oncall/primary"] = f"Someone put option {random.randrange(100)} in by hand."
 
 
 def _show_how_to_connect(service: Service, token: str) -> None:

@@ -13,6 +13,7 @@ class Meters:
     def __init__(self, metrics: Metrics, store: str, pack: Pack | None, mode: str) -> None:
         tools = pack.tools if pack else {}
         writing = [name for name, cases in tools.items() if any(c.kind != "read" for c in cases)]
+        self.writing_tools = frozenset(writing)
         self._writes = {
             labels: metrics.writes.labels(store, *labels)
             for labels in product(writing, WRITE_OUTCOMES)
