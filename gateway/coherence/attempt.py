@@ -18,7 +18,7 @@ from gateway.policy import decision
 from gateway.policy.decision import Items, Objection
 from gateway.policy.plan import Plan, Policy
 from gateway.policy.report import SUCCESSES, Refusal, Report
-from gateway.upstream.channel import Unanswered
+from gateway.upstream.channel import NotSent, Unanswered
 from gateway.wire import headers
 from gateway.wire import messages as mcp
 from gateway.wire.jsontext import Json
@@ -151,20 +151,26 @@ class Attempt:
         self._tell(report)
 
     async def send(self, by: float, until: float) -> Json:
+        """The caller hears `unknown` at `by`; the answer is awaited `until` later."""
+        if (left := by - time.monotonic()) <= 0:  # The transport checks again, as the bytes leave.
+            raise NotSent("was not called, as the gateway stalled")
         mirrored = headers.mirrored(self._plan.tool.mirrors, self._arguments)
         request = self._call.guarded(self._arguments, mirrored)
         request.send_by = by
+        overdue = asyncio.get_running_loop().call_later(left, self._overdue)
         try:
             with self._call.trace.step("write"):
                 result = await self.store.upstream.call(request, until - time.monotonic())
         except RpcError as error:
             self._rpc_error = error
             return mcp.error_result(f"Error {error.code}: {error}")
+        finally:
+            overdue.cancel()
         if result["resultType"] not in ("complete", "input_required") or "task" in result:
             raise Unanswered("made a background task of the write")
         return result
 
-    def overdue(self) -> None:
+    def _overdue(self) -> None:
         seconds = self.store.timeouts.write
         self._doubt(f"The store {self.store.name} did not answer within {seconds:g} s.")
 

@@ -97,7 +97,7 @@ class ReadBack:
         for key in self._targets:
             old = self._before.get(key)
             item = self._after[key] if self._after else self._unread(key, old)
-            if old and old.revision == item.revision and self._after:
+            if old and old.revision == item.revision and self._after and not self._successor:
                 item.writer, item.written_at, item.drifted = old.writer, old.written_at, old.drifted
             elif ours and (self._after or self._acknowledged):
                 item.writer, item.written_at = self._entry["principal"], self._entry["sent"]

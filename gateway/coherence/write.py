@@ -1,6 +1,5 @@
 """The guarded write, step by step. docs/request.md follows a request through it."""
 
-import asyncio
 import time
 
 from gateway.coherence.attempt import Attempt
@@ -13,8 +12,8 @@ from gateway.wire.messages import is_complete
 
 async def guarded_write(write: Attempt) -> Json:
     """Raises Refusal, Replay, LedgerDown or ExpressionError only if nothing was sent."""
-    await write.lock()
     try:
+        await write.lock()
         await write.look_up()
         await write.decide()
     except BaseException:
@@ -33,10 +32,6 @@ async def _carry_out(write: Attempt) -> None:
     except LedgerDown:
         return write.not_begun()
 
-    # The caller hears `unknown` when its time is up; the answer is awaited for longer.
-    overdue = asyncio.get_running_loop().call_later(
-        began + timeouts.write - time.monotonic(), write.overdue
-    )
     try:
         result = await write.send(by=began + timeouts.write, until=began + write.store.hold)
     except NotSent as error:
@@ -45,8 +40,6 @@ async def _carry_out(write: Attempt) -> None:
         if not error.over:  # It may yet land, so the lock is left to run out.
             return write.leave_in_doubt(error)
         return await write.finish(await write.find_out(error))
-    finally:
-        overdue.cancel()
 
     if not is_complete(result):
         return await write.finish(Report("input_required"), result)

@@ -7,11 +7,12 @@ from pathlib import Path
 from gateway.config.document import nearest
 from gateway.config.settings import Settings, Store
 from gateway.config.values import is_loopback
-from gateway.policy.access import ANONYMOUS, Grant, Principal
+from gateway.policy.access import ANONYMOUS, Grant, Principal, wildcard
 from gateway.policy.model import Problem
 from gateway.policy.pack import Pack
 from gateway.wire.messages import LISTS
 
+_ROUTED = ("tools/call", "prompts/get", "resources/read", "completion/complete")
 _UNROUTED = (*LISTS, "server/discover", "subscriptions/listen", "initialize", "ping")
 
 
@@ -27,8 +28,10 @@ def problems(settings: Settings, packs: dict[str, Pack]) -> Iterator[Problem]:
     for index, route in enumerate(settings.routes):
         if route.store not in settings.stores:
             yield ("routes", index, "store"), f"unknown; {nearest(route.store, settings.stores)}"
-        if route.method in _UNROUTED:
-            yield ("routes", index, "method"), "can never match: all stores answer it together"
+        # Only a plain proxy takes the methods of an extension.
+        known = any(map(wildcard(route.method), _ROUTED))
+        if route.method in _UNROUTED or (route.store in packs and not known):
+            yield ("routes", index, "method"), f"can never match; {nearest(route.method, _ROUTED)}"
     earlier: dict[str, Store] = {}
     for name, store in settings.stores.items():
         for at, problem in _store(settings, store, packs.get(name), earlier):

@@ -62,13 +62,14 @@ class Document:
         self._lines: dict[model.Path, int] = {(): 1}
         self._problems: list[model.Problem] = []
         try:
-            root = yaml.compose(sources.read(path), yaml.SafeLoader)
+            root = yaml.compose(raw := sources.read(path), yaml.SafeLoader)
             self._value = self._build(root, ()) if root else {}
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise ConfigError(f"{path}:{line}: not valid YAML: {error.problem}") from None
-        except yaml.YAMLError:
-            raise ConfigError(f"{path}:1: not UTF-8 text; save it as UTF-8") from None
+        except yaml.reader.ReaderError as error:
+            line = raw.count(b"\n", 0, error.position) + 1
+            raise ConfigError(f"{path}:{line}: not UTF-8 text; save it as UTF-8") from None
         except RecursionError:
             raise ConfigError(f"{path}:1: nested too deeply, or an alias holds itself") from None
         except ValueError as error:

@@ -14,6 +14,7 @@ from gateway.policy.content import NamedContentRule
 from gateway.policy.model import Duration, Model
 
 _DAY = 86400
+_HOST = r"([\w.-]+|\[[0-9a-fA-F:.]+\])"
 _Algorithm = Literal[
     "RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"
 ]
@@ -155,7 +156,7 @@ class Ledger(Model):
     def _known(cls, url: str, info: ValidationInfo) -> str:
         if url.startswith("sqlite:///") and url[10:] not in ("", ":memory:"):
             return f"sqlite:///{Path(info.context['base'] if info.context else '', url[10:])}"
-        if not re.fullmatch(r"rediss?://([^/?]*@)?[^/?@]+(/[0-9]*)?(\?.*)?", url):
+        if not re.fullmatch(rf"rediss?://([^/?]*@)?{_HOST}(:[0-9]{{1,5}})?(/[0-9]*)?(\?.*)?", url):
             raise ValueError("must be sqlite:///PATH, redis://HOST:PORT/DB or rediss://...")
         return url
 
@@ -269,3 +270,11 @@ class Settings(Model):
     stores: Annotated[dict[v.StoreName, Store], Field(min_length=1)]
     routes: list[Route] = []
     """The first that matches wins; after them, the stores' own catalogues decide."""
+
+    @field_validator("auth", "tls", mode="before")
+    @classmethod
+    def _not_empty(cls, value: Any) -> Any:
+        # A section whose lines were lost must not turn protection off.
+        if value is None:
+            raise ValueError("has no value")
+        return value

@@ -125,9 +125,9 @@ def _bounded(source: str) -> str:
         if level == 0 and word in ("+", "?", ":"):
             operand = source[start : token.start()]
             if mapped is not None and commas == 1 and word != "?":
-                head = "size(_all) > _most ? _all.slice(0, _most) : _all"
+                head = "type(_all) == list && size(_all) > _most ? _all.slice(0, _most) : _all"
                 whole, rest = source[start:mapped], source[mapped : token.start()]
-                operand = f" cel.bind(_all, {whole}\n, {head}){rest}"
+                operand = f" cel.bind(_all, dyn({whole}\n), {head}){rest}"
             parts.append(operand + word)
             start, mapped = token.end(), None
         elif level == 0:

@@ -61,7 +61,10 @@ class Policy:
 
     def plan(self, principal: Principal, tool: Tool, given: Any) -> Plan:
         """Raises Refusal, or ExpressionError."""
-        if not self.may_call(principal, tool):
+        # If one more scope would let it try, `authorize` says which, once the keys are known.
+        if not self.may_call(principal, tool) and not any(
+            self.may_call(each, tool) for each in self.access.step_ups(principal).values()
+        ):
             raise self.denial(principal, RIGHTS[tool.cases[-1].kind][-1])
         if not isinstance(given, dict):
             raise _invalid("`arguments` must be an object.")
@@ -101,15 +104,18 @@ class Policy:
 
     def authorize(self, plan: Plan) -> None:
         """Check access as far as it can be before the lookup."""
-        principal, rights = plan.principal, RIGHTS[plan.rule.kind]
+        if keys := self._ungranted(plan, plan.principal):
+            refusal = self.denial(plan.principal, RIGHTS[plan.rule.kind][-1], keys[0])
+            wider = self.access.step_ups(plan.principal).items()
+            refusal.scopes = [scope for scope, each in wider if not self._ungranted(plan, each)]
+            raise refusal
+
+    def _ungranted(self, plan: Plan, principal: Principal) -> list[str | None]:
+        rights, access = RIGHTS[plan.rule.kind], self.access
         if plan.targets and plan.lookup and plan.lookup.key:  # Only the lookup knows the keys.
-            if not any(self.access.holds(principal, right) for right in rights):
-                raise self.denial(principal, rights[-1])
-        else:
-            keys: list[str | None] = [*plan.targets]
-            for key in keys or [None]:
-                if not any(self.access.grant(principal, right, key) for right in rights):
-                    raise self.denial(principal, rights[-1], key)
+            return [] if any(access.holds(principal, right) for right in rights) else [None]
+        keys: list[str | None] = [*plan.targets] or [None]
+        return [k for k in keys if not any(access.grant(principal, right, k) for right in rights)]
 
     def denial(self, principal: Principal, right: Right, key: str | None = None) -> Refusal:
         return denial(self.store, self.access, principal, right, key)
