@@ -34,6 +34,12 @@ PRAGMA application_id = {_APPLICATION};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+# Not in the file, but a table all the same, so that it is rolled back with the journal.
+_SIZES = """
+PRAGMA temp_store = MEMORY;
+CREATE TEMP TABLE sizes (store TEXT, lane TEXT, size INTEGER, PRIMARY KEY (store, lane));
+INSERT INTO sizes SELECT store, lane, count(*) FROM journal GROUP BY store, lane;
+"""
 
 
 def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
@@ -50,7 +56,7 @@ def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
             raise
     except sqlite3.Error as error:
         raise LedgerUnusable(
-            f"cannot use {path} as the ledger: {error}; check ledger.url"
+            f"cannot use {path} as the ledger: {error}; check ledger.url, or restore a backup"
         ) from None
     return db
 
@@ -65,10 +71,13 @@ def _check_format(db: sqlite3.Connection, path: Path, writable: bool) -> None:
     if version > FORMAT:
         raise newer_format(version)
     if writable:
+        if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+            raise sqlite3.DatabaseError("it is damaged")
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")  # An intent must outlast a power cut.
         if not tables:
             db.executescript(_TABLES)
+        db.executescript(_SIZES)
 
 
 class Writer:

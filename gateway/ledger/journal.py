@@ -112,6 +112,9 @@ class Reader:
     async def _rows(self, stream: str, after: Position | None, count: int) -> list[Row]:
         query = self._query
         low, high = (query.since, 0), (query.until, _LAST)
+        if query.newest_first and self._places:
+            # What has arrived since the first page belongs before it, not on a later one.
+            high = min(high, *self._places.values())
         if after and query.newest_first:
             ms, order = after
             high = min(high, (ms, order - 1) if order else (ms - 1, _LAST))

@@ -48,6 +48,11 @@ def _key(store: str, name: str) -> str:
     return f"coherence:{{{store}}}:{name}"
 
 
+def _row(row_id: bytes, entry: bytes) -> Row:
+    ms, _, order = row_id.partition(b"-")
+    return Row((int(ms), int(order)), entry)
+
+
 class RedisJournal(Journal):
     def __init__(self, ledger: settings.Ledger) -> None:
         self._link = Link(ledger)
@@ -77,8 +82,7 @@ class RedisJournal(Journal):
                 else r.xrange(key, first, last, count)
             )
         )
-        places = ((row_id.partition(b"-"), fields[b"entry"]) for row_id, fields in found)
-        return [Row((int(ms), int(order)), entry) for (ms, _, order), entry in places]
+        return [_row(row_id, fields[b"entry"]) for row_id, fields in found]
 
     async def close(self) -> None:
         await self._link.close()
@@ -147,11 +151,17 @@ class RedisLedger(RedisJournal, Ledger):
             self._tasks.detach(self._renew(store, state))
             if self._listening:
                 self._listening.cancel()
+            else:
+                self._tasks.detach(self._link.follow_sentinels())
             self._listening = self._tasks.detach(self._listen())
             await self._link.run(lambda r: r.sadd(_STORES, store))
         if not self._checked:
             self._checked = True
-            await self._link.check_promises()
+            try:
+                await self._link.check_promises()
+            except LedgerDown:
+                self._checked = False
+                raise
         return Status(found[0], found[1], found[2], found[3] / 1000)
 
     async def _listen(self) -> None:
@@ -286,19 +296,19 @@ class RedisLedger(RedisJournal, Ledger):
         return ages
 
     async def _prune_lane(self, store: str, lane: str) -> float:
-        call: Json = {"records": []}
-        count = 1
+        call: Json = {"records": [], "count": 1}
         while True:
-            now, size = await self._step(store, "prune", call, [lane])
-            rows = await self.rows(f"{store}:{lane}", (0, 0), (2**53, 0), count, False)
+            # The size and the rows are of one instant, as another replica may be pruning too.
+            now, size, oldest = await self._step(store, "prune", call, [lane])
+            rows = [_row(row_id, entry) for row_id, (_, entry) in oldest]
             excess = size - most_entries(self._retention, lane)
             oldest_kept = now - self._retention.age * 1000
             going = [r for i, r in enumerate(rows) if i < excess or r.position[0] < oldest_kept]
             if not going:
                 return max(now - rows[0].position[0], 0) / 1000 if rows else 0
-            last, count = going[-1].position, BATCH
+            last = going[-1].position
             records = [each for row in going for each in record_keys(lane, row.entry)]
-            call = {"records": records, "before": f"{last[0]}-{last[1] + 1}"}
+            call = {"records": records, "before": f"{last[0]}-{last[1] + 1}", "count": BATCH}
 
     async def take(self, store: str, bucket: str, calls: int, seconds: float) -> float:
         call = {"each_ms": seconds * 1000 / calls, "period_ms": seconds * 1000}
@@ -310,7 +320,7 @@ class RedisLedger(RedisJournal, Ledger):
 
     async def recall(self, store: str, names: Sequence[str]) -> list[str | None]:
         found = await self._step(store, "recall", {}, [f"note:{name}" for name in names])
-        return [value.decode() if value else None for value in found]
+        return [None if value is None else value.decode() for value in found]
 
     async def close(self) -> None:
         await self._releases.finish(1)

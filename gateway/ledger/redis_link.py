@@ -5,12 +5,13 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from redis import asyncio as redis
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisClusterException, RedisError, ResponseError
+from redis.exceptions import ReadOnlyError, RedisClusterException, RedisError, ResponseError
 
 from gateway.config import settings
 from gateway.ledger.base import LedgerDown, LedgerUnusable, newer_format
@@ -18,6 +19,7 @@ from gateway.ledger.base import LedgerDown, LedgerUnusable, newer_format
 log = logging.getLogger(__name__)
 
 _SECONDS = 2
+_FOLLOW_SECONDS = 0.5
 _FAILURES = (RedisError, RedisClusterException, OSError)
 _PROMISES = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}
 
@@ -41,6 +43,10 @@ class Link:
         try:
             return await command(self._client or await self._connect())
         except ResponseError as error:
+            if isinstance(error, ReadOnlyError) and hasattr(self._client, "connection_pool"):
+                # After a failover, the same name leads to the new master; these do not.
+                with suppress(*_FAILURES):
+                    await self._client.connection_pool.disconnect(inuse_connections=False)
             if "NEWER_FORMAT" in str(error):
                 raise newer_format(int(str(error).split()[1])) from None
             raise LedgerDown(f"refuses commands ({str(error)[:120]})") from None
@@ -60,58 +66,90 @@ class Link:
         url = self._ledger.url
         if self._ledger.sentinels:
             given: dict[str, Any] = dict(parse_url(url))
-            master, tls = given.pop("host"), given.pop("connection_class", None) is not None
-            given.pop("port", None)
+            # A master's name, unlike a host's, keeps its case.
+            master = unquote(urlsplit(url).netloc.rpartition("@")[2].partition(":")[0])
+            tls = given.pop("connection_class", None) is not None
+            given = {name: value for name, value in given.items() if name not in ("host", "port")}
             # Sentinels are asked over the same TLS, and with the password if it is theirs too.
             theirs = {k: v for k, v in given.items() if k.startswith("ssl_")} | {"ssl": tls}
             theirs["password"] = given.pop("sentinel_password", None)
             self._sentinel = redis.Sentinel(
                 self._ledger.sentinels, sentinel_kwargs=self._options | theirs
             )
-            return self._sentinel.master_for(master, ssl=tls, **self._options | given)
+            client = self._sentinel.master_for(master, ssl=tls, **self._options | given)
+            client.connection_pool.make_connection()  # Only this finds an unknown option.
+            return client
         single = redis.Redis.from_url(url, **self._options)
         clustered = True
         try:
             clustered = bool((await single.info("cluster")).get("cluster_enabled"))
         except ResponseError:
             clustered = False
-            log.warning("Redis refuses INFO, so a restart or failover cannot be noticed; allow it")
         finally:
             if clustered:
                 await single.aclose()
-        # A Cluster's client follows a moved slot or a new master only by trying again.
-        following = self._options | {"retry": Retry(NoBackoff(), 1)}
-        return redis.RedisCluster.from_url(url, **following) if clustered else single
+        return redis.RedisCluster.from_url(url, **self._options) if clustered else single
+
+    async def follow_sentinels(self) -> None:
+        """Leave a deposed master at once. It would answer for many seconds more, and forget."""
+        while self._ledger.sentinels:
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            with suppress(LedgerDown):
+                await self.run(lambda client: client.connection_pool.get_master_address())
 
     async def check_promises(self) -> None:
         """Warn of each setting under which Redis may forget what it acknowledged."""
+        for name, wanted in _PROMISES.items():
+            for found in await self._setting(name, wanted) - {wanted}:
+                log.warning(
+                    "Redis has %s %s, so the ledger may lose entries; set it to %s",
+                    *(name, found, wanted),
+                )
+        if self._ledger.sentinels and "0" in await self._setting("min-replicas-to-write", "1"):
+            log.warning(
+                "Redis has min-replicas-to-write 0, so a deposed master takes entries that are "
+                "then lost; set it to 1"
+            )
+        if not await self._if_allowed("INFO", "replication"):
+            log.warning("Redis refuses INFO, so a restart or failover cannot be noticed; allow it")
 
-        async def ask(client: Any) -> None:
-            for name, wanted in _PROMISES.items():
-                try:
-                    found = (await client.config_get(name)).get(name)
-                except ResponseError:
-                    log.info("Redis refuses CONFIG; see that it has %s %s", name, wanted)
-                    continue
-                if found != wanted:
-                    log.warning(
-                        "Redis has %s %s, so the ledger may lose entries; set it to %s",
-                        *(name, found, wanted),
-                    )
+    async def _setting(self, name: str, wanted: str) -> set[str]:
+        """Its value on each master."""
+        answers = await self._if_allowed("CONFIG GET", name)
+        if not answers:
+            log.info("Redis refuses CONFIG; see that it has %s %s", name, wanted)
+        return {answer[name] for answer in answers if name in answer}
 
-        await self.run(ask)
+    async def _if_allowed(self, *command: str) -> list[Any]:
+        async def ask(client: Any) -> list[Any]:
+            targets: list[dict[str, Any]] = [{}]
+            if isinstance(client, redis.RedisCluster):
+                targets = [{"target_nodes": node} for node in client.get_primaries()]
+            try:
+                return [await client.execute_command(*command, **each) for each in targets]
+            except ResponseError:
+                return []
+
+        answers: list[Any] = await self.run(ask)
+        return answers
 
     async def messages(self, channels: Iterable[str]) -> AsyncIterator[bytes]:
-        """What is published, until the connection fails."""
+        """What is published, until the connection fails or falls silent."""
         with suppress(*_FAILURES):
             client = self._client or await self._connect()
-            subscriber = client.pubsub(ignore_subscribe_messages=True)
+            subscriber = client.pubsub()
             try:
                 await subscriber.subscribe(*channels)
+                pinged = False
                 while True:
                     if message := await subscriber.get_message(timeout=_SECONDS):
-                        yield message["data"]
+                        pinged = False
+                        if message["type"] == "message":
+                            yield message["data"]
+                    elif pinged:
+                        return
                     else:
+                        pinged = True
                         await subscriber.ping()
             finally:
                 await subscriber.aclose()

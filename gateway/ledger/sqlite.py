@@ -3,8 +3,9 @@
 import asyncio
 import os
 import sqlite3
+import threading
 import time
-from collections import Counter, OrderedDict, defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,7 @@ class SqliteJournal(Journal):
 
     def __init__(self, path: Path) -> None:
         self._reader = database.connect(path, writable=False)
+        self._reading = threading.Lock()  # Threads cannot share a connection at the same time.
 
     async def streams(self, store: str | None) -> list[str]:
         return [f"{store}:{lane}" for lane in LANES] if store else [_EVERYTHING]
@@ -58,14 +60,20 @@ class SqliteJournal(Journal):
             "high": high[0] * 1000 + min(high[1], 999),
         }
         values = {"store": store, "lane": lane, "count": count, **bounds}
+
+        def read() -> list[tuple[int, bytes]]:
+            with self._reading:
+                return self._reader.execute(query, values).fetchall()
+
         try:
-            found = await asyncio.to_thread(lambda: self._reader.execute(query, values).fetchall())
+            found = await asyncio.to_thread(read)
         except sqlite3.Error as error:
             raise LedgerDown(f"cannot be read ({error})") from None
         return [Row(divmod(position, 1000), entry) for position, entry in found]
 
     async def close(self) -> None:
-        self._reader.close()
+        with self._reading:
+            self._reader.close()
 
 
 class SqliteLedger(SqliteJournal, Ledger):
@@ -79,9 +87,7 @@ class SqliteLedger(SqliteJournal, Ledger):
         self._secrets: dict[str, bytes] = {}
         self._notes: OrderedDict[tuple[str, str], tuple[str, float]] = OrderedDict()
         self._buckets: dict[tuple[str, str], float] = {}
-        # Only the writer's thread touches these.
-        self._tick = 0
-        self._sizes: Counter[tuple[str, str]] | None = None
+        self._tick = 0  # Only the writer's thread touches it.
 
     @classmethod
     async def open(cls, path: Path, retention: Retention) -> "SqliteLedger":
@@ -104,7 +110,9 @@ class SqliteLedger(SqliteJournal, Ledger):
         queue = self._queues[store]
         orphans = sum(lock_id not in queue for lock_id in self._intents[store])
         if self._writer.problem:  # Only a write shows whether writing works again.
-            await self._writer.run(lambda db: db.execute("UPDATE stores SET store = store"))
+            await self._writer.run(
+                lambda db: db.execute("REPLACE INTO stores SELECT * FROM stores")
+            )
         return Status(self._secrets[store], queue.in_doubt, orphans, 0)
 
     def _attach(self, store: str, db: sqlite3.Connection) -> None:
@@ -190,8 +198,16 @@ class SqliteLedger(SqliteJournal, Ledger):
         self._tick = tick = max(self._tick + 1, time.time_ns() // 1000)
         row = tick, store, closing.lane, dumps(closing.entry)
         db.execute("INSERT INTO journal VALUES (?, ?, ?, ?)", row)
-        if self._sizes is not None:
-            self._sizes[store, closing.lane] += 1
+        lane = store, closing.lane
+        db.execute(
+            "INSERT INTO sizes VALUES (?, ?, 1)"
+            " ON CONFLICT (store, lane) DO UPDATE SET size = size + 1",
+            lane,
+        )
+        if closing.lane != "writes":  # At once, as a flood could outrun `prune`.
+            size = db.execute("SELECT size FROM sizes WHERE store = ? AND lane = ?", lane)
+            if size.fetchone()[0] > self._retention.refusals:
+                _drop_oldest(db, *lane, 1)
         for key, record in closing.records.items():
             entry_id = None if record.keep else closing.entry["id"]
             values = store, key, entry_id, tick, dumps(record.facts)
@@ -212,48 +228,27 @@ class SqliteLedger(SqliteJournal, Ledger):
     async def prune(self) -> dict[str, float]:
         now = time.monotonic()
         self._buckets = {name: full for name, full in self._buckets.items() if full > now}
-        try:
-            while await self._writer.run(self._prune_some):
-                pass
-        except LedgerDown:
-            self._sizes = None
-            raise
+        while await self._writer.run(self._prune_some):
+            pass
         return await self._writer.run(self._ages)
 
     def _prune_some(self, db: sqlite3.Connection) -> bool:
         """Whether there may be more. A batch is small, as writes wait behind it."""
-        if self._sizes is None:
-            counted = db.execute("SELECT store, lane, count(*) FROM journal GROUP BY store, lane")
-            self._sizes = Counter({(store, lane): count for store, lane, count in counted})
         expired = "SELECT store, name FROM bindings WHERE until < ? LIMIT ?"
         query = f"DELETE FROM bindings WHERE (store, name) IN ({expired})"
         if db.execute(query, (time.time(), BATCH)).rowcount == BATCH:
             return True
         oldest_kept = (time.time() - self._retention.age) * 1e6
-        for (store, lane), size in self._sizes.items():
-            excess = size - most_entries(self._retention, lane)
-            rows = db.execute(
-                "SELECT position, entry FROM journal WHERE store = ? AND lane = ?"
-                " AND position < ? ORDER BY position LIMIT ?",
-                (
-                    store,
-                    lane,
-                    *((2**62, min(excess, BATCH)) if excess > 0 else (oldest_kept, BATCH)),
-                ),
-            ).fetchall()
-            if rows:
-                db.executemany("DELETE FROM journal WHERE position = ?", (row[:1] for row in rows))
-                db.executemany(
-                    "DELETE FROM records WHERE store = ? AND key = ? AND entry = ?",
-                    ((store, *each) for _, entry in rows for each in record_keys(lane, entry)),
-                )
-                self._sizes[store, lane] -= len(rows)
+        for store, lane, size in db.execute("SELECT * FROM sizes").fetchall():
+            if (excess := size - most_entries(self._retention, lane)) > 0:
+                return _drop_oldest(db, store, lane, min(excess, BATCH))
+            if _drop_oldest(db, store, lane, BATCH, oldest_kept):
                 return True
         return False
 
     def _ages(self, db: sqlite3.Connection) -> dict[str, float]:
         ages: dict[str, float] = {}
-        for store, lane in self._sizes or ():
+        for store, lane in db.execute("SELECT store, lane FROM sizes").fetchall():
             query = "SELECT min(position) FROM journal WHERE store = ? AND lane = ?"
             if oldest := db.execute(query, (store, lane)).fetchone()[0]:
                 ages[store] = max(ages.get(store, 0), time.time() - oldest / 1e6)
@@ -281,6 +276,25 @@ class SqliteLedger(SqliteJournal, Ledger):
     async def close(self) -> None:
         await super().close()
         await self._writer.close()
+
+
+def _drop_oldest(
+    db: sqlite3.Connection, store: str, lane: str, count: int, before: float = 2**62
+) -> bool:
+    rows = db.execute(
+        "SELECT position, entry FROM journal WHERE store = ? AND lane = ?"
+        " AND position < ? ORDER BY position LIMIT ?",
+        (store, lane, before, count),
+    ).fetchall()
+    if rows:
+        db.executemany("DELETE FROM journal WHERE position = ?", (row[:1] for row in rows))
+        db.executemany(
+            "DELETE FROM records WHERE store = ? AND key = ? AND entry = ?",
+            ((store, *each) for _, entry in rows for each in record_keys(lane, entry)),
+        )
+        query = "UPDATE sizes SET size = size - ? WHERE store = ? AND lane = ?"
+        db.execute(query, (len(rows), store, lane))
+    return bool(rows)
 
 
 def _bound(db: sqlite3.Connection, store: str, name: str) -> Json | None:

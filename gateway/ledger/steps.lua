@@ -225,7 +225,8 @@ function steps.prune()
     end
   end
   if call.before then redis.call('XTRIM', KEYS[6], 'MINID', call.before) end
-  return {now, redis.call('XLEN', KEYS[6])}
+  local oldest = redis.call('XRANGE', KEYS[6], '-', '+', 'COUNT', whole(call.count))
+  return {now, redis.call('XLEN', KEYS[6]), oldest}
 end
 
 -- The generic cell rate algorithm: the key holds the time at which the bucket is full again.
