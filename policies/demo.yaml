@@ -21,3 +21,9 @@ tools:
     kind: correct
     keys: '[args.name]'
     expect: '!(args.name in after)'
+
+probe:
+  create: &write {tool: write_note, arguments: '{"name": name, "text": value}'}
+  read: {tool: read_note, arguments: '{"name": name}', value: data.text}
+  correct: *write
+  remove: {tool: delete_note, arguments: '{"name": name}'}

@@ -69,3 +69,11 @@ tools:
       absent: *missing
       content: '"directory"'
     expect: size(after) == 1
+
+# The server has no tool that deletes a file.
+probe:
+  create: &write
+    tool: write_file
+    arguments: '{"path": vars.root + "/" + name, "content": value}'
+  read: {tool: read_text_file, arguments: '{"path": vars.root + "/" + name}', value: text}
+  correct: *write

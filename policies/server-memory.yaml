@@ -63,3 +63,22 @@ tools:
     keys: *relations
     lookup: *relation
     expect: size(after) == 0
+
+probe:
+  create:
+    tool: create_entities
+    arguments: '{"entities": [{"name": name, "entityType": "probe", "observations": [value]}]}'
+  read:
+    tool: open_nodes
+    arguments: '{"names": [name]}'
+    value: data.entities[0].observations.join(" ")
+  correct:  # No tool replaces an observation, so agents delete the old one and add the new.
+    - tool: delete_observations
+      arguments: >-
+        {"deletions": [{"entityName": name,
+          "observations": data.entities[0].observations.filter(o, o != value)}]}
+    - &add
+      tool: add_observations
+      arguments: '{"observations": [{"entityName": name, "contents": [value]}]}'
+  append: *add
+  remove: {tool: delete_entities, arguments: '{"entityNames": [name]}'}

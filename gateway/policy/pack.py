@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, GetPydanticSchema, WithJsonSchema
+from pydantic import BeforeValidator, Field, GetPydanticSchema, WithJsonSchema
 from pydantic_core import core_schema
 
 from gateway.policy.expression import Expression
@@ -94,6 +94,49 @@ _Cases = Annotated[
     WithJsonSchema({"anyOf": [_RULE, {"type": "array", "items": _RULE}, {"type": "null"}]}),
 ]
 
+_SCRATCH = ("name", "value", "vars", "text", "data")
+
+
+class ProbeCall(Model):
+    """One call on the scratch item `name`. `text` and `data` are from the caller's last read."""
+
+    tool: str
+    arguments: Annotated[Expression, cel(_SCRATCH, dict)]
+
+
+class ProbeRead(Model):
+    """How an agent reads the scratch item `name`."""
+
+    tool: str
+    arguments: Annotated[Expression, cel(("name", "vars"), dict)]
+    value: Annotated[Expression, cel(("name", "vars", *_RESULT), str)]
+    """Text from the result that holds the `value` last written."""
+
+
+_Calls = Annotated[
+    list[ProbeCall],
+    Field(min_length=1),
+    BeforeValidator(_as_cases, json_schema_input_type=ProbeCall | list[ProbeCall]),
+]
+
+
+class Probe(Model):
+    """How `coherence-gateway probe` uses a scratch item. Each write is a call, or a list."""
+
+    create: _Calls
+    """Makes the item, holding `value`."""
+    read: ProbeRead
+    correct: _Calls
+    """Replaces what it holds with `value`."""
+    append: _Calls | None = None
+    """Adds `value` to it. Without this, the probe reads it and corrects it to the sum."""
+    remove: _Calls | None = None
+    """Deletes it. Leave this out only if the server cannot."""
+
+    def calls(self) -> list[ProbeCall | ProbeRead]:
+        return [*self.create, self.read, *self.correct, *(self.append or ()), *(self.remove or ())]
+
+
 _WRITE_KEYS = {"keys", "created", "expect", "set", "conflict", "cascades", "removes", "lookup"}
 _NEEDS = {
     "upsert": ["keys"],
@@ -118,6 +161,8 @@ class Pack(Model):
     """How long an acknowledged write may take to show."""
     tools: dict[str, _Cases] = {}
     """A rule, or a list of cases, for each tool. Any other tool is hidden and refused."""
+    probe: Probe | None = None
+    """Used only by `coherence-gateway probe`."""
 
     def over(self, base: "Pack") -> "Pack":
         changed = {name: getattr(self, name) for name in self.model_fields_set}
@@ -136,7 +181,10 @@ class Pack(Model):
 
     def variables(self) -> dict[str, str]:
         """Every name in `vars` that is described or used."""
-        used = re.findall(r"\bvars\.(\w+)", " ".join(e.source for _, e in self._expressions()))
+        sources = [each.source for _, each in self._expressions()]
+        for call in self.probe.calls() if self.probe else ():
+            sources += [each.source for _, each in call if isinstance(each, Expression)]
+        used = re.findall(r"\bvars\.(\w+)", " ".join(sources))
         return dict.fromkeys(used, "") | self.vars
 
     def fingerprint(self, values: dict[str, Any]) -> str:
@@ -153,6 +201,12 @@ class Pack(Model):
                 "`isolation: key` cannot be used with `lookup.key`, as the key is not known "
                 "until it has been looked up; use `store` or `serial`",
             )
+        for call in self.probe.calls() if self.probe else ():
+            if not {"name", "text", "data"} & {*call.arguments.names}:
+                yield (
+                    ("probe",),
+                    f"a call of {call.tool} does not name the scratch item; use `name`",
+                )
         for name, cases in self.tools.items():
             for index, rule in enumerate(cases):
                 path: Path = ("tools", name, index)

@@ -1,0 +1,74 @@
+# Any server with one tool, `memory`, that has the commands and the replies of Anthropic's memory
+# tool: view, create, str_replace, insert, delete and rename. A file's key is its path.
+
+isolation: serial
+
+lookup:
+  tool: memory
+  arguments: '{"command": "view", "path": target.path}'
+  absent: 'text.matches("^(Error[^\n]*: )?The path [^\n]* does not exist")'
+  # A file without its heading and line numbers. Anything else, such as a directory, as it comes.
+  content: >-
+    !text.startsWith("Here's the content of ") ? text :
+      text.split("\n").slice(1, size(text.split("\n"))).map(l, l.split("\t", 2)[1]).join("\n")
+
+tools:
+  memory:
+    - when: args.command == "view" && args.?view_range.orValue(null) != null
+      kind: read  # Part of a file earns no revision.
+
+    # Nor does a directory, so none can be deleted or renamed with all that it holds.
+    - when: args.command == "view"
+      kind: read
+      items: >-
+        !text.startsWith("Here's the content of ") ? [] : [{"key": normpath(args.path), "content":
+          text.split("\n").slice(1, size(text.split("\n"))).map(l, l.split("\t", 2)[1]).join("\n")}]
+
+    # Some servers replace a file that exists, and some refuse to.
+    - when: args.command == "create"
+      kind: upsert
+      keys: &file '[{"key": normpath(args.path), "path": args.path}]'
+      failed: &failed 'text.matches("^(Error|No replacement was|The path [^\n]* does not exist)")'
+      expect: after.exists(k, after[k].trim() == args.file_text.trim())
+
+    - when: args.command == "str_replace"
+      kind: correct
+      keys: *file
+      failed: *failed
+      expect: >-
+        after.exists(k, after[k].contains(args.new_str) && (after[k] != before[k] ||
+          args.old_str == args.new_str || !after[k].contains(args.old_str)))
+
+    # A line number means something only in the file that was read.
+    - when: args.command == "insert"
+      kind: correct
+      keys: *file
+      failed: *failed
+      expect: after.exists(k, after[k] != before[k] && after[k].contains(args.insert_text.trim()))
+
+    - when: args.command == "delete"
+      kind: correct
+      keys: *file
+      failed: *failed
+      expect: size(after) == 0
+
+    - when: args.command == "rename"
+      kind: upsert
+      keys: '[args.old_path, args.new_path].map(p, {"key": normpath(p), "path": p})'
+      failed: *failed
+      expect: '!(normpath(args.old_path) in after) && normpath(args.new_path) in after'
+
+probe:
+  create:
+    tool: memory
+    arguments: '{"command": "create", "path": "/memories/" + name, "file_text": value}'
+  read:
+    tool: memory
+    arguments: '{"command": "view", "path": "/memories/" + name}'
+    value: text.split("\t", 2)[1]
+  correct:
+    tool: memory
+    arguments: >-
+      {"command": "str_replace", "path": "/memories/" + name,
+        "old_str": text.split("\t", 2)[1], "new_str": value}
+  remove: {tool: memory, arguments: '{"command": "delete", "path": "/memories/" + name}'}
