@@ -1,0 +1,87 @@
+"""Puts load on a server with wrk, and measures what that cost the server."""
+
+import json
+import os
+import subprocess
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+
+from tests.support.gateways import token
+
+SCRIPT = Path(__file__).with_name("calls.lua")
+
+
+@dataclass
+class Target:
+    url: str
+    pid: int
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def resident_mib(self):
+        pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+@dataclass
+class Case:
+    """A call counts only if its reply has the text `success`, and any other reply stops the run."""
+
+    label: str
+    target: Target
+    tool: str
+    arguments: dict
+    success: str
+    connections: int = 16
+    threads: int = 1
+    rounds: list = field(default_factory=list)
+
+    def start(self, seconds):
+        self._cpu = self.target.cpu_seconds()
+        shape = (f"-t{self.threads}", f"-c{self.connections}", f"-d{seconds}s", "--timeout", "60s")
+        call = (token("alice"), self.tool, json.dumps(self.arguments), self.success)
+        command = ["wrk", *shape, "-s", SCRIPT, self.target.url, "--", *call, uuid.uuid4().hex[:8]]
+        self._wrk = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+    def finish(self):
+        found = json.loads(self._wrk.communicate()[0].splitlines()[-1])
+        if found["failed"] or not found["calls"]:
+            raise SystemExit(
+                f"{self.label}: {found['failed']} calls failed, {found['calls']} did not"
+            )
+        found["cpu"] = (self.target.cpu_seconds() - self._cpu) / found["calls"] * 1e6
+        found["rate"] = found["calls"] / found["seconds"]
+        found["resident"] = self.target.resident_mib()
+        self.rounds.append(found)
+        return found
+
+    def run(self, seconds):
+        self.start(seconds)
+        return self.finish()
+
+    def __getitem__(self, figure):
+        return median(each[figure] for each in self.rounds)
+
+
+def alternate(cases, rounds, seconds):
+    """Each case in turn, so that a slow minute of the machine falls on all alike."""
+    for case in cases:
+        case.run(1)
+        case.rounds.clear()
+    for _ in range(rounds):
+        for case in cases:
+            case.run(seconds)
+
+
+def table(title, header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    print(
+        f"\n## {title}\n",
+        *("| " + " | ".join(map(str, line)) + " |" for line in lines),
+        sep="\n",
+        flush=True,
+    )
