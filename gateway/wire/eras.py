@@ -55,8 +55,10 @@ def initialize_result(requested: object, discovery: Json) -> Json:
     for kind in ("tools", "prompts", "resources"):
         if kind in capabilities:  # Change notifications would need the session's own stream.
             capabilities[kind] = without(member(capabilities, kind), "listChanged", "subscribe")
+    meta = without(discovery["_meta"], mcp.SERVER_INFO)
     return {
         **without(discovery, "supportedVersions", "_meta"),
+        **({"_meta": meta} if meta else {}),
         "protocolVersion": requested if requested in mcp.LEGACY else mcp.LEGACY[0],
         "capabilities": capabilities,
         "serverInfo": discovery["_meta"][mcp.SERVER_INFO],

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from gateway.wire.jsontext import Json, Number
@@ -61,10 +62,15 @@ def check(headers: Mapping[str, str], name: str, value: Any, *, required: bool) 
     given = decode(header.strip(" \t"))
     if given is None:
         raise mismatch(name, f"is malformed; send ASCII, or UTF-8 as {_OPEN}...{_CLOSE}")
-    if given != _spelled(value) and not (
-        type(value) in (int, float, Number) and _NUMERAL.fullmatch(given) and float(given) == value
-    ):
+    if given != _spelled(value) and not _same_number(given, value):
         raise mismatch(name, "differs from the body; send the same value in both")
+
+
+def _same_number(given: str, value: Any) -> bool:
+    """42.0 is 42. Floats would also take two long integers for the same."""
+    if type(value) not in (int, float, Number) or not _NUMERAL.fullmatch(given):
+        return False
+    return Decimal(given) == Decimal(_spelled(value) or "")
 
 
 def routing(method: str, params: Json) -> dict[str, str]:
@@ -131,6 +137,8 @@ def _at(value: Any, path: tuple[str, ...]) -> Any:
 def _spelled(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, Number) and _NUMERAL.fullmatch(value.text) and "." not in value.text:
+        return value.text
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value).lower()

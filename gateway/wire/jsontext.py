@@ -41,7 +41,8 @@ def _integer(text: str) -> int | Number:
 
 def _fraction(text: str) -> float:
     value = float(text)
-    return value if repr(value) == text else Number(text)
+    # Writers differ in how they spell an exponent.
+    return value if repr(value) == text and "e" not in text else Number(text)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> Json:

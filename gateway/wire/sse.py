@@ -27,7 +27,9 @@ class Parser:
         self._limit = limit
         self._line = bytearray()
         self._data = bytearray()
-        self._name = b""
+        self._name = self._id = b""
+        self.last_id = b""  # of the last whole event: where a stream can be resumed
+        self.retry = 1.0  # seconds to wait before that
         self._after_cr = False
         self._first = True
 
@@ -51,11 +53,16 @@ class Parser:
             line, self._first = line.removeprefix(b"\xef\xbb\xbf"), False
         if not line:
             event = Event(self._name or b"message", bytes(self._data[:-1]))
-            self._name, self._data = b"", bytearray()
+            self._name, self._data, self.last_id = b"", bytearray(), self._id
             return event if event.data.strip() else None
         field, _, value = line.partition(b":")
+        value = value.removeprefix(b" ")
         if field == b"data":
-            self._data += value.removeprefix(b" ") + b"\n"
+            self._data += value + b"\n"
         elif field == b"event":
-            self._name = bytes(value.removeprefix(b" "))
+            self._name = bytes(value)
+        elif field == b"id":
+            self._id = bytes(value)
+        elif field == b"retry" and value.isdigit() and len(value) < 10:
+            self.retry = int(value) / 1000
         return None

@@ -1,0 +1,67 @@
+import json
+from decimal import Decimal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.wire.jsontext import BadJson, TooDeep, dumps, loads
+
+NUMERALS = st.from_regex(
+    r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?([eE][+-]?[0-9]{1,3})?", fullmatch=True
+)
+FLOATS = st.floats(allow_nan=False, allow_infinity=False).map(repr)
+STRINGS = st.text(st.characters() | st.sampled_from("\ud800\udfff\0\u2028")).map(json.dumps)
+DOCUMENTS = st.recursive(
+    NUMERALS | STRINGS | st.sampled_from(["true", "false", "null"]),
+    lambda inner: (
+        st.lists(inner).map(lambda items: f"[{','.join(items)}]")
+        | st.lists(st.tuples(STRINGS, inner), unique_by=lambda pair: pair[0]).map(
+            lambda pairs: "{" + ",".join(map(":".join, pairs)) + "}"
+        )
+    ),
+    max_leaves=10,
+)
+
+
+def exactly(text):
+    return json.loads(text, parse_int=Decimal, parse_float=Decimal, object_pairs_hook=tuple)
+
+
+@given(DOCUMENTS)
+def test_legal_json_keeps_its_values_and_their_order(text):
+    assert exactly(dumps(loads(text.encode())).decode()) == exactly(text)
+
+
+@given(NUMERALS | FLOATS)
+def test_a_number_keeps_its_spelling(text):
+    assert dumps(loads(text)).decode() == text
+
+
+@given(st.binary(max_size=12) | st.text('{}[]":,\\ u1e-.', max_size=12).map(str.encode))
+def test_other_bytes_are_bad_json_and_nothing_worse(raw):
+    try:
+        value = loads(raw)
+    except BadJson:
+        return
+    assert value == json.loads(raw)
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [b"", b"NaN", b"[-Infinity]", b'{"a":1,"\\u0061":2}', b'"\xed\xa0\x80"', "{}".encode("utf-16")],
+)
+def test_what_parsers_disagree_on_is_refused(raw):
+    with pytest.raises(BadJson):
+        loads(raw)
+
+
+def test_a_number_of_any_length_passes():
+    assert dumps(loads(b"9" * 10_000)) == b"9" * 10_000
+
+
+@pytest.mark.parametrize("levels", [11, 100_000])
+def test_nesting_is_limited(levels):
+    assert loads(b"[" * 10 + b'"[[[[["' + b"]" * 10, 10)
+    with pytest.raises(TooDeep):
+        loads(b"[" * levels + b"]" * levels, 10)
