@@ -35,6 +35,7 @@ class Subscription:
         self._granted: Json = {}
         self._early: list[Json] | None = []  # what came before our own acknowledgement
         self._acknowledged: dict[Store, asyncio.Future[Exception | None]] = {}
+        self._live: set[Store] = set()  # those that have acknowledged, however late
         self._ended = asyncio.Event()
 
     async def serve(self, router: Router, principal: Principal, current: Current) -> Json:
@@ -74,25 +75,27 @@ class Subscription:
 
     async def _feed(self, store: Store, wanted: Json) -> None:
         failure: Exception = UpstreamError("ended the subscription")
+        params = {**self._request.params, "notifications": wanted}
         try:
-            await store.upstream.listen(wanted, partial(self._hear, store), store.timeouts.read)
+            await store.upstream.listen(params, partial(self._hear, store), store.timeouts.read)
         except (UpstreamError, RpcError) as error:
             failure = error
         if not (acknowledged := self._acknowledged[store]).done():
             acknowledged.set_result(failure)
-        elif not acknowledged.result():
+        elif store in self._live:
             self._ended.set()
 
     def _hear(self, store: Store, message: Json) -> None:
         acknowledged = self._acknowledged[store]
         if message["method"] == mcp.ACKNOWLEDGED:
+            self._live.add(store)
             if not acknowledged.done():
                 acknowledged.set_result(None)
                 for name, value in member(message.get("params"), "notifications").items():
                     if isinstance(value, list):
                         value = [*self._granted.get(name, []), *value]
                     self._granted[name] = value or self._granted.get(name, value)
-        elif acknowledged.done() and not acknowledged.result():
+        elif store in self._live:
             # The caller is about to list again, and must not be given the old list.
             store.upstream.catalogue.notice(message)
             if self._early is None:
@@ -121,11 +124,15 @@ class Subscription:
     async def _attend(self, router: Router, current: Current) -> None:
         """Access is checked for as long as the stream lasts: tokens expire, and policy changes."""
         sources = {store.upstream for store in self._acknowledged}
+        missing = [s.upstream for s, answer in self._acknowledged.items() if answer.result()]
+        down = [upstream for upstream in missing if upstream.problem]
         checks = 0
         while not self._responder.overflowed:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._ended.wait(), _CHECK_SECONDS)
             if self._ended.is_set() or not (now := await current()):
+                return
+            if not all(upstream.problem for upstream in down):  # It is back, and goes unheard.
                 return
             if sources != {s.upstream for s in now[0].stores if s.admits(now[1], "read")}:
                 return

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from weakref import WeakSet
 
 from gateway.tasks import Tasks
@@ -26,6 +26,12 @@ class Listing:
     expires: float
 
 
+class _Fetch(NamedTuple):
+    task: asyncio.Task[Listing]
+    changes: int
+    began: float
+
+
 class Derived(Protocol):
     def clear(self) -> None:
         """A list has changed, so whatever was built from it is out of date."""
@@ -40,7 +46,8 @@ class Catalogue:
         self._call, self._connection = call, connection
         self.known: dict[str, Listing] = {}  # the last of each list, however old
         self._changes = dict.fromkeys(mcp.LISTS, 0)
-        self._fetching: dict[str, tuple[int, asyncio.Task[Listing]]] = {}
+        self._fetching: dict[str, _Fetch] = {}
+        self._newest = dict.fromkeys(mcp.LISTS, float("-inf"))  # when the known list was asked for
         self._tasks = Tasks()
         self.watchers: WeakSet[Derived] = WeakSet()
 
@@ -66,11 +73,16 @@ class Catalogue:
         return await self.refresh(method, seconds)
 
     async def refresh(self, method: str, seconds: float) -> Listing:
-        changes, task = self._fetching.get(method, (None, None))
-        if not task or task.done() or changes != self._changes[method]:
+        fetch, changes = self._fetching.get(method), self._changes[method]
+        if not fetch or fetch.task.done() or fetch.changes != changes:
             task = self._tasks.start(self._fetch(method, seconds))
-            self._fetching[method] = self._changes[method], task
-        return await asyncio.shield(task)
+            fetch = self._fetching[method] = _Fetch(task, changes, time.monotonic())
+        return await asyncio.shield(fetch.task)
+
+    def awaited(self, method: str) -> float:
+        """Seconds for which the server has owed this list."""
+        fetch = self._fetching.get(method)
+        return time.monotonic() - fetch.began if fetch and not fetch.task.done() else 0
 
     async def _fetch(self, method: str, seconds: float) -> Listing:
         capability, field, identity = mcp.LISTS[method]
@@ -92,8 +104,9 @@ class Catalogue:
         listing = Listing(entries, rest, started, started + min(ttl, 3_600_000) / 1000)
         if changes != self._changes[method]:  # It changed as we read: good for this once.
             listing.expires = listing.fetched = float("-inf")
-            if method in self.known:
-                return listing
+        if started < self._newest[method]:  # A later fetch has overtaken this one.
+            return self.known[method]
+        self._newest[method] = started
         previous = self.known.get(method)
         if previous and list(previous.entries.items()) == list(entries.items()):
             listing.entries = previous.entries  # Whatever was derived from it still holds.
@@ -114,7 +127,9 @@ class Catalogue:
                 if error.code != mcp.METHOD_NOT_FOUND or pages:
                     raise
                 return []  # A server with resources need not have templates.
-            if (cursor := pages[-1].get("nextCursor")) is None:
+            # An empty cursor is a cursor, but some servers put one on their last page.
+            cursor = pages[-1].get("nextCursor")
+            if cursor is None or (cursor == "" and cursor in cursors):
                 return pages
             cursors.append(cursor)
         raise NotSent(f"gave pages of {method} without end")

@@ -41,6 +41,7 @@ class Unanswered(UpstreamError):
 @dataclass(slots=True)
 class Exchange:
     id: int
+    method: str
     body: bytes
     headers: Mapping[str, str]
     notify: Notify | None
@@ -136,14 +137,19 @@ class SharedChannel(Channel):
             self._unreadable(raw[:100], raw[-100:], f"sent a reply that cannot be read: {error}")
             return
         if "method" not in message:
-            self._settle(message.get("id"), message)
+            if not message.keys().isdisjoint(("jsonrpc", "result", "error")):  # or a stray log line
+                self._settle(message.get("id"), message)
         elif "id" in message:
             self._answer_server(message)
         else:
             params = member(message, "params")
             owner = member(params, "_meta").get(mcp.SUBSCRIPTION, params.get("progressToken"))
-            if message["method"] == mcp.CANCELLED:  # how a server ends a subscription
-                self._settle(params.get("requestId"), Unanswered("cancelled the request"))
+            if message["method"] == mcp.CANCELLED:
+                # This is how a server ends a subscription. Otherwise the id is of its own request.
+                if (entry := self._waiter(params.get("requestId"))) and (
+                    entry[0].method == mcp.LISTEN
+                ):
+                    self._settle(entry[0].id, Unanswered("ended the subscription"))
             elif owner is None:
                 self._on_notice(message)
             elif (entry := self._waiter(owner)) and entry[0].notify:

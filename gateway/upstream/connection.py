@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -59,6 +59,17 @@ class Connection:
                 raise
             self.channel.lost.clear()
             return False
+        return self._adopt(discovery)
+
+    async def check(self, seconds: float) -> None:
+        """Raises UpstreamError unless the server answers. A new release may offer other things."""
+        with suppress(RpcError):
+            if self.version == mcp.MODERN:
+                self._adopt(await self.call(Outgoing("server/discover", {}), seconds))
+            else:
+                await self.call(Outgoing("ping", {}), seconds)
+
+    def _adopt(self, discovery: Json) -> bool:
         versions = discovery.get("supportedVersions")
         if not isinstance(versions, list) or mcp.MODERN not in versions:
             return False
@@ -119,7 +130,7 @@ class Connection:
                 params = eras.params_for_old_server(params)
             body = dumps({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
             notify = request.notify and _own_only(request, request_id)
-            exchange = Exchange(request_id, body, routing, notify, request.send_by)
+            exchange = Exchange(request_id, method, body, routing, notify, request.send_by)
             try:
                 message = await self._exchange(exchange, seconds)
             except UpstreamError as error:
@@ -150,11 +161,12 @@ class Connection:
             raise Unanswered("sent a reply with neither a result nor an error", over=True)
         return message
 
-    async def listen(self, wanted: Json, notify: Notify, seconds: float) -> None:
-        """Acknowledge, then pass on what `wanted` asks for, until the server stops."""
+    async def listen(self, params: Json, notify: Notify, seconds: float) -> None:
+        """Acknowledge, then pass on what `params` asks for, until the server stops."""
         if self.version == mcp.MODERN:
-            await self.call(Outgoing(mcp.LISTEN, {"notifications": wanted}, notify=notify), None)
+            await self.call(Outgoing(mcp.LISTEN, params, notify=notify), None)
             return
+        wanted = params["notifications"]
         granted: Json = {
             flag: True
             for kind, flag in mcp.LIST_CHANGES.values()
@@ -185,9 +197,16 @@ class Connection:
         method, uri = message["method"], member(message, "params").get("uri")
         for granted, notify in self._listeners:
             if (method in mcp.LIST_CHANGES and mcp.LIST_CHANGES[method][1] in granted) or (
-                method == mcp.UPDATED and uri in granted.get("resourceSubscriptions", ())
+                method == mcp.UPDATED and _covers(granted.get("resourceSubscriptions", ()), uri)
             ):
                 notify(message)
+
+
+def _covers(subscribed: Iterable[str], uri: object) -> bool:
+    """An update may name a part of the resource that was subscribed to."""
+    return isinstance(uri, str) and any(
+        uri == each or uri.startswith(each.removesuffix("/") + "/") for each in subscribed
+    )
 
 
 def _own_only(request: Outgoing, request_id: int) -> Notify:

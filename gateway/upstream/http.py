@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 
 import aiohttp
 from aiohttp.abc import AbstractStreamWriter
@@ -11,9 +11,9 @@ from yarl import URL
 from gateway.tasks import Tasks
 from gateway.upstream.channel import Channel, Exchange, Notify, NotSent, Unanswered, decode
 from gateway.wire import sse
-from gateway.wire.headers import VERSION_HEADER
+from gateway.wire.headers import VERSION_HEADER, is_plain
 from gateway.wire.jsontext import BadJson, Json, dumps
-from gateway.wire.messages import is_response
+from gateway.wire.messages import INVALID_PARAMS, PARSE_ERROR, is_response
 
 EVENT_STREAM = "text/event-stream"
 BROKEN = (aiohttp.ClientError, OSError)
@@ -57,8 +57,15 @@ def turned_away(status: int) -> NotSent | Unanswered:
     return Unanswered(f"sent HTTP {status} without an answer")
 
 
-async def events(response: aiohttp.ClientResponse, most: int) -> AsyncIterator[sse.Event]:
-    parser = sse.Parser(most)
+def same_origin(url: URL, reference: str) -> URL | None:
+    """Where a server sends us, unless that is elsewhere: our credential is for its origin alone."""
+    with suppress(ValueError):
+        if (target := url.join(URL(reference))).origin() == url.origin():
+            return target
+    return None
+
+
+async def events(response: aiohttp.ClientResponse, parser: sse.Parser) -> AsyncIterator[sse.Event]:
     while chunk := await response.content.readany():
         for event in parser.feed(chunk):
             yield event
@@ -95,13 +102,16 @@ class HttpChannel(Channel):
             if not self._legacy:
                 self._offered_session = response.headers.get(_SESSION_HEADER)
             streams = response.headers.get("Content-Type", "").lower().startswith(EVENT_STREAM)
-            if streams and response.status == 200:
-                message = await self._from_stream(response, exchange)
-                if not response.content.at_eof():
-                    self._tasks.detach(_drain(response))
-                    response = None
-                return message
-            return await self._from_body(response, exchange)
+            if not streams or response.status != 200:
+                return await self._from_body(response, exchange)
+            parser = sse.Parser(self._most_bytes)
+            message = await self._from_stream(response, parser, exchange)
+            if message is None:
+                return await self._resume(parser, exchange)
+            if not response.content.at_eof():
+                self._tasks.detach(_drain(response))
+                response = None
+            return message
         except sse.TooLong:
             raise Unanswered(self._too_large()) from None
         except BadJson as error:
@@ -122,9 +132,8 @@ class HttpChannel(Channel):
             )
             if response.status not in (307, 308):
                 break
-            moved = self._url.join(URL(response.headers.get("Location", "")))
-            if not moved.absolute or moved.origin() != self._url.origin():
-                break  # Our credential is for this origin alone.
+            if not (moved := same_origin(self._url, response.headers.get("Location", ""))):
+                break
             self._url, exchange.sent = moved, False
             response.release()
         return response
@@ -142,6 +151,8 @@ class HttpChannel(Channel):
                 raise
             message = {}
         ours = message.get("id") == exchange.id and is_response(message)
+        if status == 400 and _blames_the_request(message):
+            return message  # It could not read our id; the session that others share is sound.
         if _SESSION_HEADER in self._headers and (status == 404 or (status == 400 and not ours)):
             self.lost.set()
             raise SessionLost("lost its session", status)
@@ -151,8 +162,10 @@ class HttpChannel(Channel):
             raise turned_away(status)
         return message
 
-    async def _from_stream(self, response: aiohttp.ClientResponse, exchange: Exchange) -> Json:
-        async for event in events(response, self._most_bytes):
+    async def _from_stream(
+        self, response: aiohttp.ClientResponse, parser: sse.Parser, exchange: Exchange
+    ) -> Json | None:
+        async for event in events(response, parser):
             if event.name != b"message":
                 continue
             message = await decode(event.data)
@@ -165,18 +178,35 @@ class HttpChannel(Channel):
                 self._on_notice(message)
                 if exchange.notify:
                     exchange.notify(message)
+        return None
+
+    async def _resume(self, parser: sse.Parser, exchange: Exchange) -> Json:
+        """An old server may end a stream early, and give the rest to whoever asks for it."""
+        last, pause = parser.last_id.decode("latin-1"), parser.retry
+        while self._legacy and last and is_plain(last):
+            await asyncio.sleep(max(pause, 0.05))
+            parser = sse.Parser(self._most_bytes)
+            parser.retry = pause
+            async with self._get({"Last-Event-ID": last}) as response:
+                if response.content_type != EVENT_STREAM:
+                    break
+                if message := await self._from_stream(response, parser, exchange):
+                    return message
+            last, pause = parser.last_id.decode("latin-1") or last, parser.retry
         raise Unanswered("ended its stream without an answer")
+
+    def _get(self, more: dict[str, str]) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        headers = self._headers | {"Accept": EVENT_STREAM} | more
+        return self._client.get(self._url, headers=headers, allow_redirects=False)
 
     async def _listen(self) -> None:
         """An old server sends its change notifications on a stream of the session's own."""
         while not self.lost.is_set():
             with suppress(*BROKEN, BadJson, sse.TooLong):
-                headers = self._headers | {"Accept": EVENT_STREAM}
-                get = self._client.get(self._url, headers=headers, allow_redirects=False)
-                async with get as response:
-                    if response.content_type != EVENT_STREAM:
+                async with self._get({}) as response:
+                    if response.content_type != EVENT_STREAM and response.status < 500:
                         return
-                    async for event in events(response, self._most_bytes):
+                    async for event in events(response, sse.Parser(self._most_bytes)):
                         message = await decode(event.data)
                         if "method" in message:
                             (self._answer_server if "id" in message else self._on_notice)(message)
@@ -200,6 +230,11 @@ class HttpChannel(Channel):
         if ours_to_end:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._briefly("DELETE", None), 1)
+
+
+def _blames_the_request(message: Json) -> bool:
+    refusal = is_response(message) and "result" not in message
+    return refusal and message["error"]["code"] in (PARSE_ERROR, INVALID_PARAMS)
 
 
 async def briefly(

@@ -25,13 +25,13 @@ class HttpSseChannel(SharedChannel):
             self._stream = await client.get(url, headers=accepting, allow_redirects=False)
         except http.BROKEN as error:
             raise NotSent(http.describe(error)) from None
-        events = http.events(self._stream, self._most_bytes)
+        events = http.events(self._stream, sse.Parser(self._most_bytes))
         try:
             first = await anext(events)
-            self._url = url.join(URL(first.data.decode()))
-            # Our credential is for this origin alone.
-            if first.name != b"endpoint" or self._url.origin() != url.origin():
+            endpoint = first.name == b"endpoint" and http.same_origin(url, first.data.decode())
+            if not endpoint:
                 raise ValueError
+            self._url = endpoint
         except BaseException as error:
             self._stream.close()
             if isinstance(error, (*http.BROKEN, ValueError, StopAsyncIteration)):

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -76,12 +75,16 @@ class Upstream:
                 return await (await self.connection(seconds)).call(request, seconds)
             except SessionLost:
                 return await (await self.connection(seconds)).call(request, seconds)
+        except RpcError as error:
+            if error.code == mcp.HEADER_MISMATCH:  # Our headers came from an outdated schema.
+                self.catalogue.expire("tools")
+            raise
         finally:
             if request.trace:
                 request.trace.end_call()
 
-    async def listen(self, wanted: Json, notify: Notify, seconds: float) -> None:
-        await (await self.connection(seconds)).listen(wanted, notify, seconds)
+    async def listen(self, params: Json, notify: Notify, seconds: float) -> None:
+        await (await self.connection(seconds)).listen(params, notify, seconds)
 
     async def connection(self, seconds: float) -> Connection:
         """Raises NotSent."""
@@ -169,8 +172,10 @@ class Upstream:
         while True:
             try:
                 await (await self.connection(_CONNECT_SECONDS)).channel.lost.wait()
+                pause = 0.1
             except NotSent:
-                await asyncio.sleep(max(self._not_before - time.monotonic(), 0) or 1)
+                pause = 1
+            await asyncio.sleep(max(self._not_before - time.monotonic(), 0) or pause)
 
     async def _attend(self, connection: Connection) -> None:
         """Follow a connection's changes and health for as long as it lasts."""
@@ -182,21 +187,19 @@ class Upstream:
             await lost.wait()
             if self._current is connection:
                 self._report("has exited" if self._backend.command else "lost its connection")
+            if time.monotonic() - since > _LONGEST_BACK_OFF:
+                self._back_off = 0
+            if self._backend.command:
+                self._hold_back()
         finally:
             await helpers.finish(0)
-            await connection.channel.close()
-        if time.monotonic() - since > _LONGEST_BACK_OFF:
-            self._back_off = 0
-        if self._backend.command:
-            self._hold_back()
+        await connection.channel.close()
 
     async def _check(self, connection: Connection) -> None:
-        probe = Outgoing("server/discover" if connection.version == mcp.MODERN else "ping", {})
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             try:
-                with suppress(RpcError):
-                    await connection.call(probe, 2 * _CHECK_SECONDS)
+                await connection.check(2 * _CHECK_SECONDS)
                 self._report(None)
             except UpstreamError as error:
                 self._report(str(error))
@@ -207,9 +210,10 @@ class Upstream:
             for kind, flag in mcp.LIST_CHANGES.values()
             if member(connection.capabilities, kind).get("listChanged")
         }
+        params = {"notifications": wanted}
         while wanted:
             try:
-                await connection.listen(wanted, self.catalogue.notice, _CHECK_SECONDS)
+                await connection.listen(params, self.catalogue.notice, _CHECK_SECONDS)
             except RpcError:
                 return
             except UpstreamError:
