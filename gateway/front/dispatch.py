@@ -97,7 +97,8 @@ async def _route(visit: Visit) -> tuple[Store, Json]:
     router, method, params = visit.router, visit.request.method, visit.request.params
     if method == "completion/complete":
         ref = member(params, "ref")
-        like, field = ("prompts/get", "name") if "name" in ref else ("resources/read", "uri")
+        of_prompt = ref.get("type") == "ref/prompt"
+        like, field = ("prompts/get", "name") if of_prompt else ("resources/read", "uri")
         if not isinstance(ref.get(field), str):
             raise RpcError(
                 mcp.INVALID_PARAMS, "`ref` must have a prompt's name or a resource's uri."

@@ -75,7 +75,11 @@ class Endpoint:
             return await self._answer(site, http, visit, responder, started)
         except RpcError as error:
             site.meters[""].count("other", status_of(error))
-            return await responder.finish(mcp.response(wire.id_of(message), error), error.status)
+            refusal = await responder.finish(mcp.response(wire.id_of(message), error), error.status)
+            if http.content.exception():  # No further request can be read from this connection.
+                http.content.feed_eof()
+                refusal.force_close()
+            return refusal
         finally:
             responder.abandon()
 

@@ -25,6 +25,7 @@ _LIST_OF = {
     "resources/read": "resources/list",
 }
 _TEMPLATES = "resources/templates/list"
+_PREFIXED = frozenset({"tools/call", "tools/list", "prompts/get", "prompts/list"})
 
 
 class Router:
@@ -44,8 +45,7 @@ class Router:
         self._indexes.clear()
 
     def prefix(self, store: Store, method: str) -> str:
-        named = method.startswith(("tools/", "prompts/"))
-        return store.settings.prefix if self._prefixed and named else ""
+        return store.settings.prefix if self._prefixed and method in _PREFIXED else ""
 
     def routed(self, method: str, name: str) -> Store | None:
         for matches_method, matches_name, store in self._routes:
@@ -157,7 +157,9 @@ class Router:
             try:
                 if upstream.problem and not upstream.starting and len(self.stores) > 1:
                     raise UpstreamError(upstream.problem)
-                async with asyncio.timeout(self.patience(store)):
+                # A store that is already late holds up nobody else.
+                late = upstream.catalogue.awaited(listed) if len(self.stores) > 1 else 0
+                async with asyncio.timeout(self.patience(store) - late):
                     await upstream.catalogue.get(listed, store.timeouts.read, at_least=at_least)
             except TimeoutError:
                 failures[store] = UpstreamError("did not answer in time")
