@@ -4,7 +4,7 @@ from itertools import product
 
 from gateway.policy.pack import Pack
 from gateway.policy.report import CONFLICT_REASONS, WRITE_OUTCOMES
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.metrics import ROUTED, STATUSES, Metrics
 
 
 class Meters:
@@ -32,6 +32,11 @@ class Meters:
         self.withheld = metrics.withheld.labels(store)
         self.visible = metrics.visible.labels(store)
         metrics.oldest_entry.labels(store)
+        # The endpoint counts these, but learns of a reload only with its next request.
+        for labels in product(ROUTED, STATUSES):
+            metrics.requests.labels(store, *labels)
+        for histogram in (metrics.request, metrics.overhead, metrics.lock_wait, metrics.backend):
+            histogram.labels(store)
 
     def write(self, tool: str, outcome: str) -> None:
         if counter := self._writes.get((tool, outcome)):

@@ -3,13 +3,11 @@
 from itertools import product
 from typing import Any
 
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.metrics import ROUTED, STATUSES, Metrics
 from gateway.telemetry.trace import Trace
 from gateway.wire import messages as mcp
 
-_STATUSES = ("ok", "tool_error", "client_error", "server_error", "cancelled")
-_ROUTED = ("tools/call", "resources/read", "prompts/get", "completion/complete", "other")
-_UNROUTED = (*mcp.LISTS, "server/discover", "initialize", "ping", mcp.LISTEN, *_ROUTED)
+_UNROUTED = (*mcp.LISTS, "server/discover", "initialize", "ping", mcp.LISTEN, *ROUTED)
 _OUR_FAULT = (mcp.INTERNAL_ERROR, mcp.UNAVAILABLE, mcp.UNANSWERED, mcp.AMBIGUOUS)
 
 
@@ -23,7 +21,7 @@ class RequestMeter:
     def __init__(self, metrics: Metrics, store: str) -> None:
         self._counters: dict[tuple[str, str], Any] = {
             labels: metrics.requests.labels(store, *labels)
-            for labels in product(_ROUTED if store else _UNROUTED, _STATUSES)
+            for labels in product(ROUTED if store else _UNROUTED, STATUSES)
         }
         if store:
             self._request = metrics.request.labels(store)

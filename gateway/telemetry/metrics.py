@@ -6,6 +6,10 @@ import prometheus_client as prometheus
 
 prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
 
+STATUSES = ("ok", "tool_error", "client_error", "server_error", "cancelled")
+# The methods that go to one store.
+ROUTED = ("tools/call", "resources/read", "prompts/get", "completion/complete", "other")
+
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 _BUCKETS_TO_TIMEOUTS = (*_BUCKETS, 10, 30, 60)
 

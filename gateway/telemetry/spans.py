@@ -35,8 +35,12 @@ def tracer(exporter: str) -> Tracer:
         return Trace
     ours = Resource.create({"service.name": "coherence-gateway", "service.version": __version__})
     resource = ours.merge(OTELResourceDetector().detect())
-    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    try:
+        provider = TracerProvider(resource=resource, shutdown_on_exit=False)
+        provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    except Exception as error:  # The SDK has no one class for a bad setting.
+        log.error("traces are off: correct the OTEL_* variables: %s", error)
+        return Trace
     spans = provider.get_tracer("coherence-gateway", __version__)
 
     # Python starts no thread once it is exiting.

@@ -10,8 +10,8 @@ import { go, view } from "./view.js";
 
 const FILTERS = ["key", "principal", "outcome"];
 const REFRESH_MS = 2000;
-const REST = 20; // times as long as a refresh took, so that a console costs a busy gateway little
-const LONGEST_REST_MS = 30_000;
+const REST = 10; // times as long as a refresh took, so that a console costs a busy gateway little
+const LONGEST_REST_MS = 10_000;
 
 const form = byId("filters");
 const dialog = byId("item");

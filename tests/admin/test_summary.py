@@ -1,0 +1,147 @@
+"""/api/v1/summary."""
+
+import asyncio
+import time
+
+import pytest
+
+from gateway.admin import summary
+from gateway.ledger.base import Closing, new_id
+from tests.admin.scenes import clash, update, write
+from tests.support.backend import result
+from tests.support.gateways import EVERYTHING
+
+
+def by_name(found):
+    return {each["principal"]: each for each in found["principals"]}
+
+
+async def flood(gateway, entries):
+    fields = {"store": "team", "principal": "bob", "tool": "write_note", "outcome": "conflict"}
+    fields |= {"keys": ["plan"], "reason": "stale", "rivals": ["alice"]}
+    ledger = gateway.service.runtime.ledger
+    closings = (Closing({"id": new_id(), **fields}, "conflicts") for _ in range(entries))
+    await asyncio.gather(*(ledger.append("team", closing) for closing in closings))
+
+
+async def test_it_names_the_contended_keys_and_who_lost_to_whom(serve, backend, any_ledger):
+    gateway = await serve(backend.store(), ledger=any_ledger)
+    await clash(gateway.carol, gateway.alice, "budget")
+    await clash(gateway.alice, gateway.bob)
+    await clash(gateway.alice, gateway.bob)
+    await write(gateway.alice, "calm", "one writer")
+    found = await gateway.api("summary")
+    assert (found["writes"], found["conflicts"], found["conflictRate"]) == (10, 3, 0.3)
+    assert found["outcomes"] == {"applied": 7, "conflict": 3}
+    assert not found["truncated"]
+    assert found["keys"] == [
+        {"store": "team", "key": "plan", "writes": 6, "conflicts": 2},
+        {"store": "team", "key": "budget", "writes": 3, "conflicts": 1},
+    ]
+    assert found["pairs"] == [
+        {"principal": "bob", "rival": "alice", "conflicts": 2},
+        {"principal": "alice", "rival": "carol", "conflicts": 1},
+    ]
+    assert [sum(b[name] for b in found["series"]) for name in ("writes", "conflicts")] == [10, 3]
+    assert (await gateway.api("summary", store="other"))["writes"] == 0
+    assert (await gateway.api("summary", since=found["until"]))["writes"] == 0
+
+
+async def test_other_refusals_do_not_flatter_the_rate_and_reads_are_no_attempts(serve, backend):
+    gateway = await serve(backend.store(access=[EVERYTHING[0] | {"who": ["alice", "bob"]}]))
+    await clash(gateway.alice, gateway.bob)
+    for _ in range(5):
+        assert (await write(gateway.carol, "plan", "mine")).outcome == "forbidden"
+        assert (await gateway.carol.call("read_note", name="plan")).outcome == "forbidden"
+    found = await gateway.api("summary")
+    assert found["conflictRate"] == 1 / 3
+    assert by_name(found)["carol"]["outcomes"] == {"forbidden": 5}
+
+
+async def test_a_quiet_principal_differs_from_one_whose_writes_are_lost(serve, backend):
+    gateway = await serve(backend.store())
+    await write(gateway.bob, "first", "kept")
+    backend.always["write_note"] = lambda _: result({"saved": True})
+    await write(gateway.bob, "second", "dropped")
+    kept, dropped = (entry["time"] for entry in await gateway.journal())
+    principals = by_name(await gateway.api("summary"))
+    assert principals["bob"] == {
+        "principal": "bob",
+        "attempted": 2,
+        "outcomes": {"applied": 1, "not_applied": 1},
+        "lastAttempt": dropped,
+        "lastApplied": kept,
+    }
+    assert (principals["carol"]["attempted"], principals["carol"]["lastAttempt"]) == (0, None)
+
+
+async def test_what_observe_mode_let_through_is_a_conflict_as_in_the_metrics(serve, backend):
+    gateway = await serve(backend.store(mode="observe"))
+    await clash(gateway.alice, gateway.bob)
+    found = await gateway.api("summary")
+    assert (found["writes"], found["conflicts"], found["observed"]) == (3, 1, 1)
+    assert found["outcomes"] == {"applied": 3}
+    assert found["pairs"] == [{"principal": "bob", "rival": "alice", "conflicts": 1}]
+    assert await gateway.metric("coherence_conflicts_total", mode="observe") == 1
+    assert await gateway.metric("coherence_writes_total") == 3
+
+
+async def test_drift_is_nobodys_write_and_leaves_no_rival(serve, backend):
+    gateway = await serve(backend.store())
+    seen = (await update(gateway.alice, "plan", "Friday")).revision
+    backend.notes["plan"] = "by hand"
+    await write(gateway.alice, "plan", "Sunday", seen)
+    found = await gateway.api("summary")
+    assert (found["writes"], found["outcomes"]["drift"]) == (2, 1)
+    assert found["pairs"] == [{"principal": "alice", "rival": None, "conflicts": 1}]
+    assert None not in by_name(found)
+
+
+async def test_a_scan_that_is_cut_says_so_and_how_far_it_got(serve, backend, monkeypatch):
+    monkeypatch.setattr(summary, "MOST_SCANNED", 300)
+    gateway = await serve(backend.store())
+    await flood(gateway, 300)
+    assert not (await gateway.api("summary"))["truncated"]
+    await flood(gateway, 1)
+    found = await gateway.api("summary")
+    assert (found["truncated"], found["conflicts"]) == (True, 300)
+    assert found["since"] == (await gateway.journal())[0]["time"]
+    assert sum(bucket["conflicts"] for bucket in found["series"]) == 300
+
+
+async def test_other_work_runs_at_least_every_hundred_entries(serve, backend, monkeypatch):
+    gateway = await serve(backend.store())
+    await flood(gateway, 2000)
+    runs, add = [0], summary._Tally.add
+
+    def counted(tally, entry):
+        runs[-1] += 1
+        add(tally, entry)
+
+    monkeypatch.setattr(summary._Tally, "add", counted)
+    now = round(time.time() * 1000) + 1
+    scan = asyncio.create_task(summary.summarize(gateway.service.runtime, None, 0, now))
+    while not scan.done():
+        runs.append(0)
+        await asyncio.sleep(0)
+    assert sum(runs) == scan.result()["conflicts"] == 2000
+    assert max(runs) <= 100
+
+
+async def test_any_period_has_a_short_series_and_no_rate_without_writes(serve, backend):
+    gateway = await serve(backend.store())
+    for since, step in (("1s", 1), ("5m", 5), ("15m", 10), ("1h", 60), ("7d", 7200)):
+        found = await gateway.api("summary", since=since)
+        assert (found["stepSeconds"], found["conflictRate"]) == (step, None)
+    assert 80 < len((await gateway.api("summary", since="1970-01-01"))["series"]) <= 92
+
+
+@pytest.mark.parametrize(
+    ("query", "told"),
+    [("since=soon", "such as 15m"), ("since=2999-01-01", "in the past"), ("stor=a", "store")],
+)
+async def test_a_bad_parameter_is_explained(serve, backend, http, query, told):
+    gateway = await serve(backend.store())
+    async with http.get(f"{gateway.admin_url}/api/v1/summary?{query}") as response:
+        assert response.status == 400
+        assert told in (await response.json())["error"]
