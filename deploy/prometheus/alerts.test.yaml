@@ -1,0 +1,149 @@
+# promtool test rules deploy/prometheus/alerts.test.yaml
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: the conflict rate is summed over replicas, and other refusals do not flatter it
+    interval: 1m
+    input_series:
+      - {series: 'coherence_conflicts_total{store="hot",instance="a"}', values: 0+5x40}
+      - {series: 'coherence_conflicts_total{store="hot",instance="b"}', values: 0+0x40}
+      - {series: 'coherence_writes_total{store="hot",instance="a",outcome="conflict"}', values: 0+5x40}
+      - {series: 'coherence_writes_total{store="hot",instance="b",outcome="applied"}', values: 0+15x40}
+      - {series: 'coherence_writes_total{store="hot",instance="b",outcome="forbidden"}', values: 0+900x40}
+      - {series: 'coherence_conflicts_total{store="calm"}', values: 0+5x40}
+      - {series: 'coherence_writes_total{store="calm",outcome="applied"}', values: 0+100x40}
+      - {series: 'coherence_conflicts_total{store="quiet"}', values: 0+0.5x40}
+      - {series: 'coherence_writes_total{store="quiet",outcome="conflict"}', values: 0+0.5x40}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: CoherenceConflictRateHigh}
+      - eval_time: 30m
+        alertname: CoherenceConflictRateHigh
+        exp_alerts:
+          - exp_labels: {severity: warning, store: hot}
+            exp_annotations:
+              summary: 25% of writes to hot conflict.
+              action: Find the contended keys and their writers in the console.
+
+  - name: the first drift fires, and then clears
+    interval: 1m
+    input_series:
+      - {series: 'coherence_drift_total{store="team"}', values: 0x5 1x30}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: CoherenceDrift}
+      - eval_time: 7m
+        alertname: CoherenceDrift
+        exp_alerts:
+          - exp_labels: {severity: warning, store: team}
+            exp_annotations:
+              summary: Items in team were changed around the gateway.
+              action: Filter the journal by drift, and find what else writes to the store.
+      - {eval_time: 30m, alertname: CoherenceDrift}
+
+  - name: a write in doubt fires once for all replicas, also if no scrape saw the gauge
+    interval: 1m
+    input_series:
+      - {series: 'coherence_writes_in_doubt{store="team",instance="a"}', values: 0x3 1 0x40}
+      - {series: 'coherence_writes_in_doubt{store="team",instance="b"}', values: 0x3 1 0x40}
+      - {series: 'coherence_writes_total{store="team",outcome="unknown"}', values: 0x24 1x20}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: CoherenceWritesInDoubt}
+      - eval_time: 6m
+        alertname: CoherenceWritesInDoubt
+        exp_alerts: &in_doubt
+          - exp_labels: {severity: warning, store: team}
+            exp_annotations:
+              summary: Writes to team were sent and not answered.
+              action: Filter the journal by unknown, and check the store's latency and logs.
+      - {eval_time: 20m, alertname: CoherenceWritesInDoubt}
+      - {eval_time: 27m, alertname: CoherenceWritesInDoubt, exp_alerts: *in_doubt}
+
+  - name: one write that was not applied fires, and one that failed does not
+    interval: 1m
+    input_series:
+      - {series: 'coherence_writes_total{store="team",outcome="not_applied"}', values: 0x5 1x5}
+      - {series: 'coherence_writes_total{store="team",outcome="failed"}', values: 0+1x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: CoherenceWritesNotApplied}
+      - eval_time: 7m
+        alertname: CoherenceWritesNotApplied
+        exp_alerts:
+          - exp_labels: {severity: critical, store: team}
+            exp_annotations:
+              summary: team acknowledged writes that it did not hold afterwards.
+              action: Filter the journal by not_applied, and read those items.
+
+  - name: a store that one replica cannot reach fires, and a restart does not
+    interval: 1m
+    input_series:
+      - {series: 'coherence_store_up{store="team",instance="a"}', values: 1 0 1 1 0x10}
+      - {series: 'coherence_store_up{store="team",instance="b"}', values: 1x14}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoherenceStoreDown}
+      - eval_time: 7m
+        alertname: CoherenceStoreDown
+        exp_alerts:
+          - exp_labels: {severity: critical, store: team}
+            exp_annotations:
+              summary: team does not answer 1 replica(s).
+              action: Read the cause in /api/v1/stores on such a replica.
+
+  - name: a ledger that is down fires once for all stores
+    interval: 1m
+    input_series:
+      - {series: 'coherence_ledger_up{store="team",instance="a"}', values: 1 0 1 1 0x10}
+      - {series: 'coherence_ledger_up{store="docs",instance="a"}', values: 1 0 1 1 0x10}
+      - {series: 'coherence_ledger_up{store="team",instance="b"}', values: 1x14}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: CoherenceLedgerDown}
+      - eval_time: 7m
+        alertname: CoherenceLedgerDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: 1 replica(s) cannot use the ledger, and refuse guarded writes.
+              action: Read the cause in /api/v1/stores on such a replica.
+
+  - name: a refused reload fires for its replica, unless it is soon corrected
+    interval: 1m
+    input_series:
+      - {series: 'coherence_config_ok{instance="a"}', values: 1 0x10}
+      - {series: 'coherence_config_ok{instance="b"}', values: 1 0 0 1x8}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CoherenceReloadRefused}
+      - eval_time: 8m
+        alertname: CoherenceReloadRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a refused its new configuration, and serves the old one.
+              action: Read the cause in its log, and correct the file before it restarts.
+
+  - name: withheld tools are not added up over replicas
+    interval: 1m
+    input_series:
+      - {series: 'coherence_tools_withheld{store="team",instance="a"}', values: 0 2x10}
+      - {series: 'coherence_tools_withheld{store="team",instance="b"}', values: 0 2x10}
+      - {series: 'coherence_tools_withheld{store="docs",instance="a"}', values: 0x11}
+    alert_rule_test:
+      - {eval_time: 2m, alertname: CoherenceToolsWithheld}
+      - eval_time: 8m
+        alertname: CoherenceToolsWithheld
+        exp_alerts:
+          - exp_labels: {severity: warning, store: team}
+            exp_annotations:
+              summary: 2 tool(s) of team are hidden from callers.
+              action: Read which and why in /api/v1/stores.
+
+  - name: silence fires
+    interval: 1m
+    input_series:
+      - {series: 'coherence_config_ok{instance="a"}', values: 1x10 stale}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: CoherenceGatewayAbsent}
+      - eval_time: 20m
+        alertname: CoherenceGatewayAbsent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No gateway is being scraped, so no other alert can fire.
+              action: Check that the gateway runs, and that Prometheus reaches admin.listen.

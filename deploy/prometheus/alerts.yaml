@@ -1,0 +1,82 @@
+# Prometheus alert rules. docs/alerts.md says what to do about each.
+groups:
+  - name: coherence-gateway
+    rules:
+      - alert: CoherenceConflictRateHigh
+        # A few conflicts on a quiet store are a high rate, and no news.
+        expr: |
+          sum by (store) (rate(coherence_conflicts_total[10m]))
+            / sum by (store) (rate(coherence_writes_total{outcome=~"applied|unchanged|unverified|not_applied|failed|unknown|input_required|conflict"}[10m]))
+            > 0.1
+          and sum by (store) (increase(coherence_conflicts_total[10m])) >= 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of writes to {{ $labels.store }} conflict."
+          action: Find the contended keys and their writers in the console.
+
+      - alert: CoherenceDrift
+        expr: sum by (store) (increase(coherence_drift_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Items in {{ $labels.store }} were changed around the gateway."
+          action: Filter the journal by drift, and find what else writes to the store.
+
+      - alert: CoherenceWritesInDoubt
+        # Every replica reports the whole ledger's gauge, hence max. A write can be in doubt for
+        # less than a scrape interval, hence the counter.
+        expr: |
+          max by (store) (max_over_time(coherence_writes_in_doubt[10m])) > 0
+          or sum by (store) (increase(coherence_writes_total{outcome="unknown"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Writes to {{ $labels.store }} were sent and not answered."
+          action: Filter the journal by unknown, and check the store's latency and logs.
+
+      - alert: CoherenceWritesNotApplied
+        expr: sum by (store) (increase(coherence_writes_total{outcome="not_applied"}[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.store }} acknowledged writes that it did not hold afterwards."
+          action: Filter the journal by not_applied, and read those items.
+
+      - alert: CoherenceStoreDown
+        expr: count by (store) (coherence_store_up == 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.store }} does not answer {{ $value }} replica(s)."
+          action: Read the cause in /api/v1/stores on such a replica.
+
+      - alert: CoherenceLedgerDown
+        # Once, not for each store: they share the ledger.
+        expr: count(min without (store) (coherence_ledger_up) == 0)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} replica(s) cannot use the ledger, and refuse guarded writes."
+          action: Read the cause in /api/v1/stores on such a replica.
+
+      - alert: CoherenceReloadRefused
+        expr: coherence_config_ok == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new configuration, and serves the old one."
+          action: Read the cause in its log, and correct the file before it restarts.
+
+      - alert: CoherenceToolsWithheld
+        expr: max by (store) (coherence_tools_withheld) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tool(s) of {{ $labels.store }} are hidden from callers."
+          action: Read which and why in /api/v1/stores.
+
+      - alert: CoherenceGatewayAbsent
+        expr: absent(coherence_config_ok)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No gateway is being scraped, so no other alert can fire.
+          action: Check that the gateway runs, and that Prometheus reaches admin.listen.
