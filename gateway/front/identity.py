@@ -33,8 +33,7 @@ class Identity:
         if auth and auth.jwt:
             from gateway.front import jwt  # PyJWT and its cryptography weigh several MiB.
 
-            kept = previous._verifier if previous else None  # with the keys that it has cached
-            self._verifier = kept if kept and kept.settings == auth.jwt else jwt.Verifier(auth.jwt)
+            self._verifier = jwt.Verifier(auth.jwt, previous._verifier if previous else None)
 
     async def authenticate(self, authorization: str | None) -> Principal:
         """Raises RpcError."""
@@ -43,7 +42,7 @@ class Identity:
         scheme, _, token = (authorization or "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise unauthenticated("send your token as `Authorization: Bearer <token>`")
-        fingerprint = hashlib.sha256(token.encode(errors="replace")).hexdigest()
+        fingerprint = hashlib.sha256(token.encode(errors="surrogateescape")).hexdigest()
         if principal := self._tokens.get(fingerprint):
             return principal
         if not self._verifier:

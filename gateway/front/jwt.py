@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -11,84 +12,148 @@ import jwt
 from gateway.config.settings import Jwt
 from gateway.policy.access import Principal, is_reserved
 from gateway.wire import jsontext
+from gateway.wire.jsontext import Json
 from gateway.wire.messages import UNAVAILABLE, RpcError
 
 log = logging.getLogger(__name__)
 
-_FRESH_SECONDS = 300  # A key that the provider withdraws is accepted this much longer.
-_RETRY_SECONDS = 2  # Made-up key ids cause no more fetches than one in this time.
+_REFRESH_SECONDS = 240  # From this age on the keys are fetched again, and nobody waits for it.
+_TRUSTED_SECONDS = 300  # A key that the provider withdraws is accepted this much longer.
+_RETRY_SECONDS = 2  # Bad tokens, or an outage, cause no more fetches than one in this time.
 _LEEWAY_SECONDS = 10
 _MOST_VERIFIED = 10_000
 _MOST_BYTES = 2**20
 
 
-class Verifier:
+class _KeySet:
+    """The provider's keys as they were last fetched. `keys` is a new list after each change."""
+
     def __init__(self, settings: Jwt) -> None:
         self.settings = settings
-        self._keys: list[jsontext.Json] = []
-        self._verified: dict[str, tuple[Principal, float]] = {}
-        self._stale_at = self._retry_at = 0.0
+        self.keys: list[Json] | None = None
+        self._fetched = self._not_before = float("-inf")
+        self._failing = False
         self._fetching: asyncio.Task[None] | None = None
+
+    async def keep_fresh(self) -> None:
+        age = time.monotonic() - self._fetched
+        if age > _REFRESH_SECONDS:
+            fetching = self._start()
+            if self.keys is None or (age > _TRUSTED_SECONDS and not self._failing):
+                await asyncio.shield(fetching)
+
+    async def look_again(self) -> None:
+        """After a token that no key fits, as the provider may have rotated them."""
+        fetching = self._start()
+        if not fetching.done():
+            self._not_before = time.monotonic() + _RETRY_SECONDS
+            await asyncio.shield(fetching)
+
+    def _start(self) -> asyncio.Task[None]:
+        if not self._fetching or (self._fetching.done() and time.monotonic() > self._not_before):
+            self._fetching = asyncio.create_task(self._fetch())
+        return self._fetching
+
+    async def _fetch(self) -> None:
+        try:
+            keys = await _download(self.settings)
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            cause = getattr(error, "status", None) or type(error).__name__
+            effect = "no JWT is accepted" if self.keys is None else "the last keys stay in use"
+            log.warning("cannot fetch auth.jwt.jwks_url (%s); %s", cause, effect)
+            self._failing, self._not_before = True, time.monotonic() + _RETRY_SECONDS
+            return
+        self._failing, self._fetched = False, time.monotonic()
+        if keys != self.keys:
+            self.keys = keys
+
+
+async def _download(settings: Jwt) -> list[Json]:
+    tls, timeout = settings.tls, aiohttp.ClientTimeout(total=5)
+    async with (
+        aiohttp.ClientSession(timeout=timeout, raise_for_status=True) as client,
+        client.get(
+            settings.jwks_url, ssl=tls.context() if tls else True, allow_redirects=False
+        ) as response,
+    ):
+        raw = b""
+        while len(raw) <= _MOST_BYTES and (chunk := await response.content.readany()):
+            raw += chunk
+    document = jsontext.loads(raw)
+    keys = document.get("keys") if isinstance(document, dict) else None
+    if not isinstance(keys, list):
+        raise ValueError("not a key set")
+    return [key for key in keys if isinstance(key, dict) and key.get("use", "sig") == "sig"]
+
+
+class Verifier:
+    def __init__(self, settings: Jwt, previous: "Verifier | None" = None) -> None:
+        self.settings = settings
+        self._provider = _KeySet(settings)
+        if previous and _source(previous.settings) == _source(settings):
+            self._provider = previous._provider  # A reload during an outage locks nobody out.
+        self._verified: dict[str, tuple[Principal, float, object]] = {}
 
     async def verify(self, token: str, fingerprint: str) -> Principal:
         """Raises ValueError for a bad token, and RpcError if there are no keys to judge it by."""
-        if time.monotonic() > self._stale_at:
-            self._fetch_soon()
-        principal, expires = self._verified.get(fingerprint, (None, 0))
-        if principal and time.time() < expires:
-            return principal
+        if known := self._verified.get(fingerprint):
+            await self._provider.keep_fresh()
+            principal, expires, keys = known
+            if keys is self._provider.keys and time.time() < expires:
+                return principal
         try:
             claims = await self._claims(token)
+            expires = float(claims["exp"])
         except (jwt.PyJWTError, TypeError, RecursionError, OverflowError, UnicodeError) as error:
             raise ValueError(_why(error)) from None
         principal = self._principal(claims)
         if len(self._verified) >= _MOST_VERIFIED:
             self._verified.clear()
-        self._verified[fingerprint] = principal, float(claims["exp"])
+        self._verified[fingerprint] = principal, expires, self._provider.keys
         return principal
 
-    async def _claims(self, token: str) -> dict[str, Any]:
-        settings, header = self.settings, jwt.get_unverified_header(token)
-        algorithm = header.get("alg")
-        if algorithm not in settings.algorithms:
-            raise ValueError(f"the token must be signed with {' or '.join(settings.algorithms)}")
-        if not self._candidates(header):  # The provider may have rotated its keys.
-            if time.monotonic() > self._retry_at:
-                self._fetch_soon()
-                self._retry_at = time.monotonic() + _RETRY_SECONDS * bool(self._keys)
-            if self._fetching:
-                await asyncio.shield(self._fetching)
-        if not self._keys:
+    async def _claims(self, token: str) -> Json:
+        algorithms, header = self.settings.algorithms, jwt.get_unverified_header(token)
+        if header.get("alg") not in algorithms:
+            raise ValueError(f"the token must be signed with {' or '.join(algorithms)}")
+        await self._provider.keep_fresh()
+        if self._provider.keys is None:
             message = "The identity provider's keys cannot be fetched; try again later."
             raise RpcError(UNAVAILABLE, message, status=503)
-        for key in self._candidates(header):
+        if not (claims := self._decode(token, header)):
+            await self._provider.look_again()
+            claims = self._decode(token, header)
+        if not claims:
+            raise ValueError("the token is not signed by any of the provider's keys")
+        return claims
+
+    def _decode(self, token: str, header: Json) -> Json | None:
+        settings, algorithm = self.settings, header["alg"]
+        for published in self._provider.keys or ():
+            named = header.get("kid") in (None, published.get("kid"))
+            if not named or published.get("alg") not in (None, algorithm):
+                continue
             try:
+                key = jwt.PyJWK(published, algorithm)
+            except (jwt.PyJWTError, ValueError, TypeError, LookupError):
+                continue  # One key that is malformed, or of another type, spoils no other.
+            with suppress(jwt.InvalidSignatureError, jwt.InvalidKeyError):
                 return jwt.decode(
                     token,
-                    jwt.PyJWK(key, algorithm),
+                    key,
                     algorithms=list(settings.algorithms),
                     audience=settings.audience,
                     issuer=settings.issuer,
                     leeway=_LEEWAY_SECONDS,
-                    options={"require": ["exp", "iss", "aud"]},
+                    options={"require": ["exp", "iss", "aud"], "enforce_minimum_key_length": True},
                 )
-            except (jwt.InvalidSignatureError, jwt.InvalidKeyError, jwt.PyJWKError):
-                continue
-        raise ValueError("the token is not signed by any of the provider's keys")
-
-    def _candidates(self, header: dict[str, Any]) -> list[jsontext.Json]:
-        return [
-            key
-            for key in self._keys
-            if header.get("kid") in (None, key.get("kid"))
-            and key.get("alg") in (None, header["alg"])
-        ]
+        return None
 
     def _principal(self, claims: dict[str, Any]) -> Principal:
         name = _claim(claims, self.settings.principal_claim)
-        if not isinstance(name, str) or not 0 < len(name) <= 256:
+        if not isinstance(name, str) or not 0 < len(name) <= 256 or not name.isprintable():
             raise ValueError(
-                f"the token's `{self.settings.principal_claim}` must be a short string"
+                f"the token's `{self.settings.principal_claim}` must be a short line of text"
             )
         if is_reserved(name):
             raise ValueError("the token's subject is a name that grants give another meaning")
@@ -98,42 +163,9 @@ class Verifier:
             name, _texts(_claim(claims, self.settings.groups_claim)), _texts(scopes)
         )
 
-    def _fetch_soon(self) -> None:
-        if not self._fetching or self._fetching.done():
-            self._stale_at = time.monotonic() + _RETRY_SECONDS
-            self._fetching = asyncio.create_task(self._fetch())
 
-    async def _fetch(self) -> None:
-        tls, timeout = self.settings.tls, aiohttp.ClientTimeout(total=5)
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=timeout, raise_for_status=True) as client,
-                client.get(
-                    self.settings.jwks_url,
-                    ssl=tls.context() if tls else True,
-                    allow_redirects=False,
-                ) as response,
-            ):
-                raw = b""
-                while len(raw) <= _MOST_BYTES and (chunk := await response.content.readany()):
-                    raw += chunk
-            keys = [key for key in jsontext.loads(raw)["keys"] if key.get("use", "sig") == "sig"]
-        except (
-            aiohttp.ClientError,
-            OSError,
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-        ) as error:
-            kind = type(error).__name__
-            log.warning("cannot fetch auth.jwt.jwks_url (%s); the last keys stay in use", kind)
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
-            return
-        self._stale_at = time.monotonic() + _FRESH_SECONDS
-        if keys != self._keys:
-            self._keys = keys
-            self._verified.clear()
+def _source(settings: Jwt) -> object:
+    return settings.jwks_url, settings.tls
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:

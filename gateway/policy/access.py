@@ -4,10 +4,10 @@ import fnmatch
 import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from gateway.policy.model import Model
 
@@ -49,6 +49,17 @@ class Grant(Model):
     keys: Annotated[list[str], Field(min_length=1)] | None = None
     """Limits `add` and `correct` to these keys. `*` stands for any text."""
 
+    @field_validator("who")
+    @classmethod
+    def _scopes_fit_a_header(cls, who: list[str]) -> list[str]:
+        for each in who:  # RFC 6749, 3.3
+            if each.startswith("scope:") and not re.fullmatch(r"[!#-\[\]-~]+", each):
+                raise ValueError(
+                    "can never match: a scope is ASCII with no space, quote or backslash; "
+                    "give each scope an entry of its own"
+                )
+        return who
+
     def covers(self, key: str | None) -> bool:
         """A write with no key is covered only by a grant with no limit."""
         if self.keys is None:
@@ -72,6 +83,10 @@ class Access:
         grants = self._grants.get(right, ())
         return any(not principal.identities.isdisjoint(grant.who) for grant in grants)
 
+    def held(self, principal: Principal, right: Right) -> list[Grant]:
+        grants = self._grants.get(right, ())
+        return [grant for grant in grants if not principal.identities.isdisjoint(grant.who)]
+
     def grant(self, principal: Principal, right: Right, key: str | None = None) -> Grant | None:
         for grant in self._grants.get(right, ()):
             if not principal.identities.isdisjoint(grant.who) and grant.covers(key):
@@ -82,3 +97,13 @@ class Access:
         """The scopes that would each give this right."""
         grants = (grant for grant in self._grants.get(right, ()) if grant.covers(key))
         return [who[6:] for grant in grants for who in grant.who if who.startswith("scope:")]
+
+    def step_ups(self, principal: Principal) -> dict[str, Principal]:
+        """For each scope that the caller could ask for, who it would be with that one too."""
+        grants = (grant for each in self._grants.values() for grant in each if principal.scoped)
+        return {
+            who[6:]: replace(principal, identities=principal.identities | {who})
+            for grant in grants
+            for who in grant.who
+            if who.startswith("scope:") and who not in principal.identities
+        }
