@@ -23,10 +23,13 @@ def require(store: Store, call: Call, right: Right) -> None:
 async def check_content(store: Store, call: Call, arguments: Any) -> None:
     if not (rules := store.settings.refuse_content):
         return
+    sent = [arguments]
+    if answers := call.params.get("inputResponses"):  # The server may store these as well.
+        sent.append(answers)
     if call.large:
-        rule = await asyncio.to_thread(broken_rule, rules, arguments)
+        rule = await asyncio.to_thread(broken_rule, rules, sent)
     else:
-        rule = broken_rule(rules, arguments)
+        rule = broken_rule(rules, sent)
     if rule:
         message = f"The arguments match the store's content rule `{rule.name}`; leave that out."
         raise Refusal(Report("forbidden", message, reason="content"))
@@ -38,7 +41,8 @@ async def check_rate(store: Store, call: Call, *, writes: bool) -> None:
         return
     wait = 0.0
     with suppress(LedgerDown):  # Reads go on without it, and a guarded write is refused anyway.
-        bucket = digest([call.principal.name, kind], 12)
+        # With the rate in its name, what was spent under an earlier limit does not outlast it.
+        bucket = digest([call.principal.name, kind, *rate], 12)
         wait = await store.ledger.take(store.name, bucket, rate.calls, rate.seconds)
     if wait:
         wait = math.ceil(wait * 1000) / 1000

@@ -1,6 +1,7 @@
 """Content rules: patterns that a store refuses in the arguments of a write."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -19,9 +20,14 @@ _BUILT_IN = {
         r"|\bgh[pousr]_[A-Za-z0-9]{36}|\bgithub_pat_\w{22}"  # GitHub tokens
     ),
     "card_number": (
-        r"\b(?:[2-6]\d{3}(?:[ -]?\d{4}){3}|3[47]\d{2}[ -]?\d{6}[ -]?\d{5}|3[068]\d{12})\b"
+        r"\b(?:(?:2[2-7]|35|[4-6]\d)\d{2}(?:[ -]?\d{4}){3}"
+        r"|3[47]\d{2}[ -]?\d{6}[ -]?\d{5}|3[068]\d{2}[ -]?\d{6}[ -]?\d{4})\b"
     ),
 }
+# Candidates overlap where another number stands before the card's, and RE2 cannot look ahead.
+# A match has a bounded length, so this takes linear time too.
+_CARDS = re.compile(f"(?=({_BUILT_IN['card_number']}))".encode())
+_DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 
 
 @functools.lru_cache(maxsize=256)
@@ -49,10 +55,10 @@ class ContentRule(Model):
         return pattern
 
     def matches(self, text: bytes) -> bool:
-        pattern = _compiled(self.pattern)
-        if self.pattern == _BUILT_IN["card_number"]:
-            return any(_luhn(found[0]) for found in pattern.finditer(text))
-        return pattern.search(text) is not None
+        first = _compiled(self.pattern).search(text)
+        if first and self.pattern == _BUILT_IN["card_number"]:
+            return any(_luhn(found[1]) for found in _CARDS.finditer(text, first.start()))
+        return first is not None
 
 
 def _by_name(value: Any) -> Any:
@@ -85,5 +91,6 @@ def broken_rule(rules: Sequence[ContentRule], arguments: Any) -> ContentRule | N
 
 
 def _luhn(number: bytes) -> bool:
-    digits = [byte - 48 for byte in reversed(number) if byte >= 48]
-    return (sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])) % 10 == 0
+    digits = number.translate(None, b" -")
+    total = sum(digits[-1::-2]) + sum(digits[-2::-2].translate(_DOUBLED))
+    return (total - ord("0") * len(digits)) % 10 == 0
