@@ -1,6 +1,7 @@
 """Which of a server's tools can be used, and why not the others."""
 
 from gateway.policy.pack import Pack
+from gateway.policy.revision import digest
 from gateway.policy.tool import Tool
 from gateway.wire.jsontext import Json, without
 
@@ -8,6 +9,11 @@ from gateway.wire.jsontext import Json, without
 def pinned_part(definition: Json) -> Json:
     """All of a definition that a model or the gateway acts on."""
     return without(definition, "_meta", "icons")
+
+
+def is_pinned(name: str, definition: Json, pins: dict[str, Json]) -> bool:
+    """By digest, since to Python `1` equals `true`."""
+    return name in pins and digest(pins[name], 32) == digest(pinned_part(definition), 32)
 
 
 class Toolbox:
@@ -29,7 +35,7 @@ class Toolbox:
             if pack and not cases and name not in needed:
                 continue
             try:
-                if pins is not None and pins.get(name) != pinned_part(definition):
+                if pins is not None and not is_pinned(name, definition, pins):
                     raise ValueError(
                         "its definition is not the pinned one; an operator can review it with "
                         "`coherence-gateway pin`"
