@@ -2,58 +2,99 @@
 
 import asyncio
 import logging
+import time
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.cli.service import Service
+from gateway.cli.service import Service, server_context
 from gateway.config.document import ConfigError, Sources
 from gateway.config.load import Config, load
+from gateway.telemetry import logs
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1
 _QUIET_SECONDS = 0.2  # An editor may still be writing.
+_RETRY_SECONDS = 3  # What a refused config lacks may be a file that no load has reached.
 
 
-async def follow(service: Service, path: Path, asked: asyncio.Event) -> None:
-    seen = _stamps(service.runtime.config.sources.files)
+class Files(set[Path]):
+    """The files of one load, each as it was just before it was read, so no change is missed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._read: dict[Path, object] = {}
+
+    def add(self, file: Path) -> None:
+        super().add(file)
+        self._read.setdefault(file, _stamp(file))
+
+    def stamps(self) -> dict[Path, object]:
+        return {file: _stamp(file) for file in self}
+
+    def changed(self) -> bool:
+        return self.stamps() != self._read
+
+
+def read(path: Path, files: Files) -> Config:
+    sources = Sources(files)
+    try:
+        return load(path, sources)
+    finally:
+        logs.hide(sources.secrets)
+
+
+async def follow(service: Service, path: Path, files: Files, asked: asyncio.Event) -> None:
+    problem, retry_at = "", 0.0
     while True:
         with suppress(TimeoutError):
             await asyncio.wait_for(asked.wait(), _POLL_SECONDS)
-        if not asked.is_set():
-            if (now := _stamps(set(seen))) == seen:
-                continue
+        if asked.is_set():
+            asked.clear()
+            problem = ""  # Whoever asks is answered, also with the same as before.
+        elif files.changed():
+            stamps = files.stamps()
             await asyncio.sleep(_QUIET_SECONDS)
-            if _stamps(set(seen)) != now:
+            if files.stamps() != stamps:
                 continue
-        asked.clear()
-        sources = Sources()
-        before = _stamps(set(seen))  # A change during the load is then seen on the next round.
-        await _reload(service, path, sources)
-        seen = _stamps(sources.files | service.runtime.config.sources.files)
-        seen |= {file: stamp for file, stamp in before.items() if file in seen}
+        elif not problem or time.monotonic() < retry_at:
+            continue
+        files, earlier = Files(), problem
+        problem, retry_at = await _try(service, path, files), time.monotonic() + _RETRY_SECONDS
+        if problem:
+            service.runtime.metrics.config_ok.set(0)
+        if problem != earlier:
+            for line in problem.splitlines():
+                log.error("the old configuration stays in force: %s", line)
 
 
-async def _reload(service: Service, path: Path, sources: Sources) -> None:
-    runtime = service.runtime
+async def _try(service: Service, path: Path, files: Files) -> str:
+    """What is wrong with the files, if anything."""
     try:
-        config = await asyncio.to_thread(load, path, sources)
-        _reject_what_needs_a_restart(runtime.config, config)
+        config = await asyncio.to_thread(read, path, files)
+        _reject_what_needs_a_restart(service.runtime.config, config)
+        if not files.changed():  # or it may be half old and half new; the next round reads again
+            await _apply(service, config)
     except ConfigError as error:
-        runtime.metrics.config_ok.set(0)
-        for line in str(error).splitlines():
-            log.error("the old configuration stays in force: %s", line)
-        return
-    await runtime.apply(config)
+        return str(error)
+    except Exception as error:  # Reloading must outlive any one file.
+        log.debug("a reload failed", exc_info=error)
+        return f"{path}: cannot be loaded ({type(error).__name__}); please report this"
+    return ""
+
+
+async def _apply(service: Service, config: Config) -> None:
     settings = config.settings
-    for listener, tls in ((service.front, settings.tls), (service.admin, settings.admin.tls)):
-        if listener.tls and tls:
-            with suppress(ValueError):  # The files changed again, which the next round sees.
-                tls.load_into(listener.tls)
-    runtime.metrics.config_ok.set(1)
+    listeners = (service.front, settings.tls), (service.admin, settings.admin.tls)
+    renewed = [(listener.certificate, server_context(tls)) for listener, tls in listeners if tls]
+    await service.runtime.apply(config)
+    for certificate, context in renewed:
+        if certificate:
+            certificate.current = context
+    service.runtime.metrics.config_ok.set(1)
     for warning in config.warnings:
         log.warning("%s", warning)
-    log.info("reloaded %s", path)
+    log.info("reloaded %s", config.document.path)
 
 
 def _reject_what_needs_a_restart(old: Config, new: Config) -> None:
@@ -71,11 +112,9 @@ def _reject_what_needs_a_restart(old: Config, new: Config) -> None:
     new.document.reject((at, "this change needs a restart") for at in changed)
 
 
-def _stamps(files: set[Path]) -> dict[Path, object]:
+def _stamp(file: Path) -> object:
     """Symlinks are followed: Kubernetes changes a ConfigMap by swapping one."""
-    stamps: dict[Path, object] = dict.fromkeys(files)
-    for file in files:
-        with suppress(OSError):
-            found = file.stat()
-            stamps[file] = found.st_ino, found.st_mtime_ns, found.st_size
-    return stamps
+    with suppress(OSError, ValueError):
+        found = file.stat()
+        return found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size
+    return None

@@ -8,7 +8,6 @@ import signal
 
 from gateway.cli import options, reload
 from gateway.cli.service import running
-from gateway.config.load import load
 from gateway.tasks import Tasks
 from gateway.telemetry import logs
 
@@ -28,14 +27,15 @@ async def run(args: argparse.Namespace) -> int:
     logs.configure(args.log_level, as_json=args.log_format == "json")
     stop, asked = options.stop_signal(), asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, asked.set)
-    config = load(args.config)
+    files = reload.Files()
+    config = reload.read(args.config, files)
     for warning in config.warnings:
         log.warning("%s", warning)
     async with running(config) as service:
         log.info("serving MCP at %s/mcp, and admin at %s", service.front.url, service.admin.url)
         gc.freeze()  # What is loaded by now stays, so no collection need walk it again.
         reloader = Tasks()
-        reloader.detach(reload.follow(service, args.config, asked))
+        reloader.detach(reload.follow(service, args.config, files, asked))
         await stop.wait()
         log.info("shutting down, once the writes in flight have ended")
         await reloader.finish(0)

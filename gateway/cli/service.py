@@ -21,10 +21,29 @@ from gateway.telemetry.exporter import tracer_from_environment
 _HEADER_BYTES = 32 * 1024  # A JWT with many groups passes aiohttp's 8 KiB.
 
 
+class Certificate:
+    """One that can be replaced while its listener is open.
+
+    Each gets a context of its own: a context keeps serving an earlier key of another type.
+    """
+
+    def __init__(self, tls: ServerTls) -> None:
+        self.listening = self.current = server_context(tls)
+        self.listening.sni_callback = self._choose
+
+    def _choose(self, connection: ssl.SSLObject, *_: object) -> None:
+        connection.context = self.current
+
+
+def server_context(tls: ServerTls) -> ssl.SSLContext:
+    """Raises ValueError."""
+    return tls.load_into(ssl.create_default_context(ssl.Purpose.CLIENT_AUTH))
+
+
 @dataclass
 class Listener:
     url: str
-    tls: ssl.SSLContext | None
+    certificate: Certificate | None
     site: web.TCPSite
 
 
@@ -74,7 +93,8 @@ async def until_ready(service: Service, seconds: float) -> None:
 async def _listen(
     runner: web.BaseRunner, address: HostPort, tls: ServerTls | None, key: str
 ) -> Listener:
-    context = tls.load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)) if tls else None
+    certificate = Certificate(tls) if tls else None
+    context = certificate.listening if certificate else None
     site = web.TCPSite(runner, address.host, address.port, ssl_context=context, backlog=1024)
     try:
         await site.start()
@@ -83,4 +103,4 @@ async def _listen(
             f"cannot listen on {address}: {error.strerror}; stop what uses it, or change `{key}`"
         ) from None
     bound = HostPort(address.host, runner.addresses[0][1])
-    return Listener(f"{'https' if tls else 'http'}://{bound}", context, site)
+    return Listener(f"{'https' if tls else 'http'}://{bound}", certificate, site)
