@@ -1,0 +1,6 @@
+apiVersion: v2
+name: coherence-gateway
+description: A reverse proxy for MCP that stops agents from overwriting each other's memory
+type: application
+version: 0.1.0
+appVersion: "0.1.0"
