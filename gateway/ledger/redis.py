@@ -94,6 +94,7 @@ class _Store:
     hold_ms: int = 0
     served: bool = False
     origin: str = ""  # names the state that this replica last saw, so that it notices a flush
+    listed: str = ""  # the origin at which this replica last put the store's name in _STORES
     problem: str | None = None  # While it is set, steps that can wait fail at once.
     locks: set[str] = field(default_factory=set)  # ours, to be renewed
 
@@ -154,7 +155,9 @@ class RedisLedger(RedisJournal, Ledger):
             else:
                 self._tasks.detach(self._link.follow_sentinels())
             self._listening = self._tasks.detach(self._listen())
+        if state.listed != (origin := state.origin):
             await self._link.run(lambda r: r.sadd(_STORES, store))
+            state.listed = origin
         if not self._checked:
             self._checked = True
             try:
@@ -288,7 +291,7 @@ class RedisLedger(RedisJournal, Ledger):
 
     async def prune(self) -> dict[str, float]:
         if served := [store for store, state in self._known.items() if state.served]:
-            await self._link.run(lambda r: r.sadd(_STORES, *served))  # A flush takes this too.
+            await self._link.run(lambda r: r.sadd(_STORES, *served))  # A Cluster may lose it alone.
         ages = {}
         for store in await self._stores():
             found = [await self._prune_lane(store, lane) for lane in LANES]

@@ -1,0 +1,101 @@
+"""How `journal` and `history` find entries and print them. Callers chose much of their text."""
+
+import csv
+import json
+import sys
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from gateway.cli import options
+from gateway.config.load import load
+from gateway.ledger.journal import Query, Reader
+from gateway.ledger.opening import open_journal
+from gateway.telemetry.logs import printable
+from gateway.wire import jsontext
+from gateway.wire.jsontext import Json
+
+Printer = Callable[[list[Json]], None]
+
+_BATCH = 500
+_WIDEST = 40  # A longer cell pushes only its own row out of line.
+_CSV_FIELDS = (
+    *("id", "time", "store", "principal", "tool", "outcome", "reason", "keys", "before", "after"),
+    *("convergent", "rivals", "mode", "sent", "traceId"),
+)
+
+
+@asynccontextmanager
+async def reading(config_file: Path, query: Query) -> AsyncIterator[Reader]:
+    config = load(config_file)
+    journal = open_journal(config.settings.ledger)
+    try:
+        # A store that is no longer served still has its entries.
+        if query.store is not None and query.store not in config.settings.stores:
+            async with aclosing(Reader(journal, Query(query.store)).entries()) as found:
+                if not query.store or not await anext(found, None):
+                    options.require_store(config, query.store)
+        yield Reader(journal, query)
+    finally:
+        await journal.close()
+
+
+async def print_entries(reader: Reader, printer: Printer) -> None:
+    batch = []
+    try:
+        async for entry in reader.entries():
+            batch.append(entry)
+            if len(batch) == _BATCH:
+                full, batch = batch, []
+                printer(full)
+    finally:  # The reader will not give these again.
+        printer(batch)
+        sys.stdout.flush()
+
+
+class Table:
+    """Prints as it goes, so a column can only widen."""
+
+    def __init__(self, *headings: str) -> None:
+        self._headings: list[Sequence[str]] = [headings]
+        self._widths = [0] * len(headings)
+
+    @property
+    def empty(self) -> bool:
+        return bool(self._headings)
+
+    def print(self, rows: list[Sequence[str | None]]) -> None:
+        if not rows:
+            return
+        lines = [*self._headings, *([printable(cell or "-") for cell in row] for row in rows)]
+        self._headings = []
+        for index, column in enumerate(zip(*lines, strict=True)):
+            self._widths[index] = max(self._widths[index], min(max(map(len, column)), _WIDEST))
+        for line in lines:
+            print("  ".join(map(str.ljust, line, self._widths)).rstrip())
+
+
+def print_jsonl(entries: list[Json]) -> None:
+    sys.stdout.write("".join(f"{_json(entry)}\n" for entry in entries))
+
+
+def csv_printer() -> Printer:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(_CSV_FIELDS)
+    return lambda entries: writer.writerows(
+        [_csv_cell(entry.get(field)) for field in _CSV_FIELDS] for entry in entries
+    )
+
+
+def _csv_cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else _json(value)
+    text = printable(value)
+    # A spreadsheet would run it as a formula.
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def _json(value: Any) -> str:
+    text = jsontext.text(value)
+    return text if text.isprintable() else json.dumps(value, separators=(",", ":"))

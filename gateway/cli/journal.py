@@ -1,0 +1,77 @@
+"""Print the journal: every write, refusal and drift, oldest first."""
+
+import argparse
+import asyncio
+import sys
+from typing import NoReturn
+
+from gateway.cli import entries, options
+from gateway.ledger.base import LedgerDown
+from gateway.ledger.journal import OUTCOMES, Query, Reader, parse_time
+from gateway.wire.jsontext import Json
+
+_FOLLOW_SECONDS = 0.5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_config(parser)
+    parser.add_argument("--format", choices=("table", "jsonl", "csv"), default="table")
+    parser.add_argument("--store")
+    parser.add_argument("--key")
+    parser.add_argument("--principal")
+    parser.add_argument("--outcome", choices=OUTCOMES, metavar="OUTCOME", help=", ".join(OUTCOMES))
+    parser.add_argument(
+        "--since",
+        type=_time,
+        default=Query.since,
+        metavar="TIME",
+        help="an age such as 15m, or a time such as 2026-09-04T09:00Z",
+    )
+    end = parser.add_mutually_exclusive_group()
+    end.add_argument("--until", type=_time, default=Query.until, metavar="TIME")
+    end.add_argument("--follow", action="store_true", help="go on printing entries as they come")
+
+
+def _time(text: str) -> int:
+    try:
+        return parse_time(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+async def run(args: argparse.Namespace) -> int:
+    query = Query(args.store, args.key, args.principal, args.outcome, args.since, args.until)
+    table = entries.Table("TIME", "ID", "STORE", "PRINCIPAL", "TOOL", "OUTCOME", "KEYS")
+
+    def print_table(found: list[Json]) -> None:
+        table.print([_cells(entry) for entry in found])
+
+    async with entries.reading(args.config, query) as reader:
+        printer: entries.Printer = entries.print_jsonl if args.format == "jsonl" else print_table
+        if args.format == "csv":
+            printer = entries.csv_printer()
+        await entries.print_entries(reader, printer)
+        if args.follow:
+            await _follow(reader, printer)
+    if args.format == "table" and table.empty:
+        print("No entry matches.", file=sys.stderr)
+    return 0
+
+
+def _cells(entry: Json) -> list[str | None]:
+    outcome = entry["outcome"] + (f" ({entry['reason']})" if entry.get("reason") else "")
+    named = (entry[field] for field in ("time", "id", "store", "principal", "tool"))
+    return [*named, outcome, ", ".join(entry["keys"])]
+
+
+async def _follow(reader: Reader, printer: entries.Printer) -> NoReturn:
+    down = False
+    while True:
+        await asyncio.sleep(_FOLLOW_SECONDS)
+        try:
+            await entries.print_entries(reader, printer)
+            down = False
+        except LedgerDown as error:
+            if not down:
+                print(f"the ledger {error}; waiting for it", file=sys.stderr)
+            down = True

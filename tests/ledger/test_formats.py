@@ -1,0 +1,50 @@
+"""A ledger written in any released format still opens, with nothing lost."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from gateway.ledger.base import FORMAT
+from tests.ledger.formats.record import CENTURY, HERE, KEYED, PACK
+from tests.support.processes import eventually
+
+
+def stored(name):
+    return [json.loads(line) for line in (HERE / name).read_text().splitlines()]
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+async def test_a_stored_ledger_opens_whole(serve, backend, any_ledger, tmp_path, request, version):
+    if any_ledger:
+        client = request.getfixturevalue("redis_server").client
+        for command in stored(f"{version}.redis.jsonl"):
+            client.execute_command(*command)
+        client.hset("coherence:{team}:meta", "hold", 1)  # shortens the pause on a new server
+    else:
+        with closing(sqlite3.connect(tmp_path / "ledger.db")) as db:
+            db.executescript((HERE / f"{version}.sqlite.sql").read_text())
+    backend.notes.update(plan="second", open="x")
+    store = backend.store(policy=PACK, timeouts={"write": 2, "settle": 0})
+    gateway = await serve(store, ledger=(any_ledger or {}) | {"retention": CENTURY})
+    journal = stored(f"{version}.{'redis' if any_ledger else 'sqlite'}.journal.jsonl")
+
+    async def closed():
+        return await gateway.journal(key="open")
+
+    [orphan] = await eventually(closed)
+    assert (orphan["principal"], orphan["outcome"]) == ("carol", "unknown")
+    assert orphan["after"]["open"]
+    assert await gateway.journal() == [*journal, orphan]
+
+    retry = (await gateway.alice.call("write_note", **KEYED)).report
+    assert (retry["outcome"], retry["entry"]) == ("applied", journal[0]["id"])
+    assert backend.calls("write_note") == []
+
+    old, current = journal[0]["after"]["plan"], journal[3]["after"]["plan"]
+    stale = await gateway.alice.call("write_note", name="plan", text="third", if_match=old)
+    # On another Redis server, older records name no writer.
+    assert stale.report["items"][0].get("lastWriter") == (None if any_ledger else "bob")
+    fresh = await gateway.alice.call("write_note", name="plan", text="third", if_match=current)
+    assert fresh.outcome == "applied"
