@@ -5,36 +5,40 @@ import time
 from contextlib import suppress
 
 from gateway.coherence import entries, records
+from gateway.coherence.draft import Draft
 from gateway.coherence.lookup import look_up
-from gateway.coherence.store import Store
 from gateway.ledger.base import Closing
 from gateway.policy import decision
 from gateway.policy.decision import Item, Items, Objection
 from gateway.policy.expression import ExpressionError
-from gateway.policy.plan import Plan, Policy, targets_of
+from gateway.policy.plan import targets_of
 from gateway.policy.report import SUCCESSES, Refusal, Report
 from gateway.telemetry.trace import Trace
 from gateway.wire.jsontext import Json
 
 
 class ReadBack:
-    def __init__(
-        self, store: Store, policy: Policy, plan: Plan, before: Items, entry: Json, generation: str
-    ) -> None:
-        self._store, self._policy, self._plan = store, policy, plan
-        self._before, self._entry = before, entry
-        self._generation = entry["id"] if plan.rule.wholesale else generation
+    def __init__(self, draft: Draft, entry: Json) -> None:
+        self._store, self._policy, self._plan = draft.store, draft.policy, draft.plan
+        self._before, self._entry, plan = draft.before, entry, draft.plan
+        self._generation = entry["id"] if plan.rule.wholesale else draft.generation
+        self._patience = draft.policy.patience(plan.rule)
         self._targets = dict(plan.targets)  # and the keys that the write created
         self._after: Items | None = None  # None unless it was read
         self._successor: str | None = None
         self._acknowledged = False
 
-    async def look(self, trace: Trace) -> Items | None:
+    async def _look(self, trace: Trace) -> Items | None:
         self._after = None
         if self._plan.lookup and self._targets:
             with suppress(Refusal):
                 self._after = await look_up(self._store, self._plan.lookup, self._targets, trace)
         return self._after
+
+    async def look_when_visible(self, trace: Trace) -> None:
+        """For a write of which nothing says what it should have left."""
+        await asyncio.sleep(self._patience)
+        await self._look(trace)
 
     def disown(self) -> None:
         self._after = None
@@ -43,7 +47,7 @@ class ReadBack:
         plan = self._plan
         try:
             if refused := decision.backend_verdict(plan, result):
-                await self.look(trace)  # It may have changed some targets first.
+                await self._look(trace)  # It may have changed some targets first.
                 return self._refused(refused)
             self._acknowledged = True
             if plan.rule.created:
@@ -54,6 +58,7 @@ class ReadBack:
             outcome = await self._until_visible(result, trace)
         except ExpressionError as error:
             self._store.log_failure(error)
+            await self.look_when_visible(trace)
             return Report("unverified", f"In checking it, {error}; tell the gateway's operator.")
         if outcome == "not_applied":
             self._successor = None
@@ -64,17 +69,18 @@ class ReadBack:
         return Report(outcome, items=shown)
 
     async def _until_visible(self, result: Json, trace: Trace) -> str:
-        patience = self._plan.rule.visible_within
-        patience = self._policy.pack.visible_within if patience is None else patience
+        """The lock is kept until the write shows or must have, even if no lookup is answered."""
         started, pause = time.monotonic(), 0.01
-        while (after := await self.look(trace)) is not None:
-            outcome = decision.read_back_verdict(self._plan, result, self._before, after)
-            waited = time.monotonic() - started
+        while self._plan.lookup and self._targets:
+            last = time.monotonic() - started >= self._patience
+            outcome = "unverified"
+            if (after := await self._look(trace)) is not None:
+                outcome = decision.read_back_verdict(self._plan, result, self._before, after)
             if outcome == "applied":
-                self._store.meters.visible.observe(waited)
-            if outcome in ("applied", "unchanged") or waited >= patience:
+                self._store.meters.visible.observe(time.monotonic() - started)
+            if last or outcome in ("applied", "unchanged"):
                 return outcome
-            await asyncio.sleep(min(pause, patience - waited))
+            await asyncio.sleep(min(pause, started + self._patience - time.monotonic()))
             pause = min(pause * 2, 0.25)
         return "unverified"
 

@@ -33,9 +33,12 @@ class Store:
         self.chores = chores  # and not for these.
         self.settings = settings = config.settings.stores[name]
         self.timeouts = settings.timeouts
-        self.hold = settings.timeouts.write + settings.timeouts.settle
         self.enforced = settings.mode == "enforce"
         self.policy = config.policy(name)
+        # How long after its Begin a write may still land, and then show.
+        self.hold = settings.timeouts.write + settings.timeouts.settle
+        if self.policy:
+            self.hold += max(map(self.policy.patience, self.policy.pack.rules()), default=0)
         self.access = self.policy.access if self.policy else config.access(name)
         self.pack, self.pins = config.packs.get(name), config.pins.get(name)
         self.meters = Meters(metrics, name, self.pack, settings.mode)

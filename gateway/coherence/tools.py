@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 
 from gateway.coherence import admission, entries
-from gateway.coherence.attempt import Attempt
 from gateway.coherence.call import Call
+from gateway.coherence.draft import Draft
 from gateway.coherence.idempotency import Replay
 from gateway.coherence.lookup import unavailable
 from gateway.coherence.read import guarded_read
@@ -110,7 +110,7 @@ async def _guarded(store: Store, policy: Policy, call: Call, plan: Plan) -> Json
     if not writes:
         return await guarded_read(store, policy, call, plan)
     try:
-        return await guarded_write(Attempt(store, policy, call, plan))
+        return await guarded_write(Draft(store, policy, call, plan))
     except LedgerDown as error:
         raise Refusal(Report("unavailable", f"The gateway's ledger {error}.")) from None
     except ExpressionError as error:

@@ -1,8 +1,7 @@
 """The guarded write, step by step. docs/request.md follows a request through it."""
 
-import time
-
 from gateway.coherence.attempt import Attempt
+from gateway.coherence.draft import Draft
 from gateway.ledger.base import LedgerDown
 from gateway.policy.report import Report
 from gateway.upstream.channel import NotSent, Unanswered
@@ -10,32 +9,31 @@ from gateway.wire.jsontext import Json
 from gateway.wire.messages import is_complete
 
 
-async def guarded_write(write: Attempt) -> Json:
+async def guarded_write(draft: Draft) -> Json:
     """Raises Refusal, Replay, LedgerDown or ExpressionError only if nothing was sent."""
     try:
-        await write.lock()
-        await write.look_up()
-        await write.decide()
+        await draft.take_lock()
+        await draft.look_up()
+        await draft.decide()
+        write = Attempt(draft)
     except BaseException:
-        write.release()
+        draft.release()
         raise
     # From here on, the client going away cancels nothing.
-    write.store.writes.start(_carry_out(write)).add_done_callback(write.ended)
+    draft.store.writes.start(_carry_out(write, draft.store.name)).add_done_callback(write.ended)
     return await write.answer
 
 
-async def _carry_out(write: Attempt) -> None:
-    timeouts = write.store.timeouts
-    began = time.monotonic()  # before the ledger's own clock is read, so ours runs out first
+async def _carry_out(write: Attempt, store: str) -> None:
     try:
         await write.begin()
-    except LedgerDown:
-        return write.not_begun()
+    except LedgerDown as error:
+        return write.not_begun(error)
 
     try:
-        result = await write.send(by=began + timeouts.write, until=began + write.store.hold)
+        result = await write.send()
     except NotSent as error:
-        return await write.finish(Report("unavailable", f"The store {write.store.name} {error}."))
+        return await write.finish(Report("unavailable", f"The store {store} {error}."))
     except Unanswered as error:
         if not error.over:  # It may yet land, so the lock is left to run out.
             return write.leave_in_doubt(error)

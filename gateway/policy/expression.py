@@ -57,14 +57,14 @@ class Scope:
         except jsontext.BadJson:
             return None
 
-    def bind(self, names: tuple[str, ...]) -> Json:
-        for name in names:
-            if name not in self._bound:
-                value = self.value(name)
-                if not _is_safe(value):
-                    value, self.marked = jsontext.map_scalars(value, _mark), True
-                self._bound[name] = value
-        return self._bound
+    def bound(self, name: str) -> Any:
+        """The value in a form that the runtime takes."""
+        if name not in self._bound:
+            value = self.value(name)
+            if not _is_safe(value):
+                value, self.marked = jsontext.map_scalars(value, _mark), True
+            self._bound[name] = value
+        return self._bound[name]
 
 
 class Expression:
@@ -73,6 +73,7 @@ class Expression:
     def __init__(self, source: str, variables: tuple[str, ...], gives: type = object) -> None:
         self.source = source
         self.names = tuple(name for name in variables if re.search(rf"\b{name}\b", source))
+        self._fields = [(name, _fields_used(source, name)) for name in self.names]
         self._gives = gives
         environment = _environment(variables)
         try:
@@ -90,8 +91,12 @@ class Expression:
 
     def __call__(self, scope: Scope, most: int = 2**31) -> Any:
         """Evaluate. A list longer than `most` may come back cut, but is still longer than that."""
-        data = scope.bind(self.names)
-        data["_most"] = most + 1
+        data: Json = {"_most": most + 1}
+        for name, fields in self._fields:
+            value = scope.bound(name)
+            if fields and isinstance(value, dict):  # The runtime copies all that it is given.
+                value = {field: value[field] for field in fields if field in value}
+            data[name] = value
         try:
             outcome = self._program.eval(data=data)
             value = outcome.plain_value()
@@ -107,6 +112,12 @@ class Expression:
             except orjson.JSONEncodeError:
                 raise ExpressionError(self, "its value is not JSON", scope) from None
         return jsontext.map_scalars(value, _unmark) if scope.marked else value
+
+
+def _fields_used(source: str, name: str) -> set[str] | None:
+    """The fields of a variable that are read, or None if it is also used as a whole."""
+    fields = set(re.findall(rf"\b{name}\b(?:\.\??(\w+)\b(?!\s*\())?", source))
+    return None if "" in fields else fields
 
 
 def _bounded(source: str) -> str:

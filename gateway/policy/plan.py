@@ -55,6 +55,10 @@ class Policy:
         self.counts_versions = not pack.lookups()
         self.supersedes = any(rule.kind == "supersede" for rule in pack.rules())
 
+    def patience(self, rule: Rule) -> float:
+        """How long a write by this rule may take to show."""
+        return self.pack.visible_within if rule.visible_within is None else rule.visible_within
+
     def may_call(self, principal: Principal, tool: Tool) -> bool:
         rights = (right for rule in tool.cases for right in RIGHTS[rule.kind])
         return any(self.access.holds(principal, right) for right in rights)

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from aiohttp import web
 
 from tests.support.backend import failure, result
 from tests.support.processes import eventually
@@ -302,3 +303,21 @@ async def test_another_ledger_repeats_no_counted_revision(serve, backend):
         gateway = await serve(backend.store(policy=COUNTED), ledger={"url": f"sqlite:///{file}"})
         revisions.add((await gateway.alice.call("read_note", name="a")).revision)
     assert len(revisions) == 2
+
+
+@pytest.mark.parametrize("fault", ["lookups fail", "no answer"])
+async def test_a_write_that_has_yet_to_show_keeps_its_lock(guard, backend, fault):
+    def slowly(seen):
+        asyncio.get_running_loop().call_later(0.7, backend.notes.update, {"a": "first"})
+        if fault == "no answer":
+            return web.Response(status=502)
+        backend.once("read_note", lambda _: web.Response(status=500))
+        return result({})
+
+    backend.once("write_note", slowly)
+    rule, store = {"kind": "upsert", "keys": KEYS}, {"timeouts": {"write": 0.4, "settle": 0}}
+    gateway = await guard(rule, store, visible_within=1.5)
+    await gateway.alice.call("write_note", name="a", text="first")
+    assert (
+        await gateway.bob.call("write_note", name="a", text="rival")
+    ).outcome == "precondition_required"

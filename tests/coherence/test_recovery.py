@@ -8,12 +8,13 @@ import aiohttp
 import pytest
 
 from gateway.coherence.attempt import Attempt
+from gateway.coherence.draft import Draft
 from gateway.ledger.base import LedgerDown
 from tests.support.processes import eventually
 
 TIMEOUTS = {"write": "400ms", "settle": "100ms", "lock": 20}
 LEDGER_STEPS = ["acquire", "view", "begin", "finish"]
-STEPS = ["lock", "look_up", "decide", "begin", "send", "read_back", "finish"]
+STEPS = ["take_lock", "look_up", "decide", "begin", "send", "read_back", "finish"]
 
 
 def interrupt(monkeypatch, owner, name, after, fault):
@@ -89,7 +90,7 @@ async def test_a_cancellation_or_a_bug_at_each_step(serve, backend, any_ledger, 
 
     for step, after in cases(STEPS):
         name = f"{step} {after}"
-        interrupt(monkeypatch, Attempt, step, after, fail)
+        interrupt(monkeypatch, Draft if hasattr(Draft, step) else Attempt, step, after, fail)
         await check(gateway, backend, name, await attempt(gateway.alice, name))
 
 
@@ -102,7 +103,7 @@ async def test_a_client_that_hangs_up_at_each_step(serve, backend, any_ledger, m
 
     for step, after in cases(STEPS):
         name = f"{step} {after}"
-        interrupt(monkeypatch, Attempt, step, after, hang_up)
+        interrupt(monkeypatch, Draft if hasattr(Draft, step) else Attempt, step, after, hang_up)
         client = asyncio.create_task(attempt(gateway.alice, name))
         await asyncio.wait([client])
         await asyncio.sleep(0.05)
@@ -113,18 +114,18 @@ async def test_a_client_that_hangs_up_at_each_step(serve, backend, any_ledger, m
 CRASH = """
 import os
 from gateway.coherence.attempt import Attempt
+from gateway.coherence.draft import Draft
 
 def crash_at(step):
-    original = getattr(Attempt, step)
+    owner = Draft if hasattr(Draft, step) else Attempt
+    original = getattr(owner, step)
     async def crashing(self, *arguments, **options):
-        asked = self._call.principal.name == "alice" and self._plan.arguments["name"]
-        if asked == f"{step} False":
-            os._exit(9)
+        draft = self if owner is Draft else self._draft
         value = await original(self, *arguments, **options)
-        if asked == f"{step} True":
+        if (draft.call.principal.name, draft.arguments["name"]) == ("alice", f"{step} True"):
             os._exit(9)
         return value
-    setattr(Attempt, step, crashing)
+    setattr(owner, step, crashing)
 
 for step in os.environ["STEPS"].split():
     crash_at(step)

@@ -75,3 +75,16 @@ def test_a_list_is_not_cut_before_it_is_filtered(source):
 )
 def test_normpath_gives_one_spelling_under_a_root(path, key):
     assert evaluate("normpath(path, '/root/')", path=path) == key
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "a.x == 1 && size(a) == 2",
+        "a.x == 1 && a.size() == 2",
+        "a.x == 1 && a['y'] == 2",
+        "has(a.y)",
+    ],
+)
+def test_an_expression_sees_every_field_that_it_can_reach(source):
+    assert evaluate(source, bool, a={"x": 1, "y": 2})
