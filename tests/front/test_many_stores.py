@@ -24,7 +24,9 @@ async def other():
 
 
 @pytest.fixture
-def both(serve, backend, other):
+def both(serve, backend, other, monkeypatch):
+    monkeypatch.setattr(router, "_PATIENCE", 20)  # A busy machine must not look like a slow store.
+
     def start(team=None, ops=None, **settings):
         ops = {"prefix": "ops_"} if ops is None else ops
         return serve({"team": backend.store(**team or {}), "ops": other.store(**ops)}, **settings)

@@ -2,7 +2,7 @@ import json
 from decimal import Decimal
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gateway.wire.jsontext import BadJson, TooDeep, dumps, loads
@@ -34,6 +34,7 @@ def test_legal_json_keeps_its_values_and_their_order(text):
 
 
 @given(NUMERALS | FLOATS)
+@example("1e-07")
 def test_a_number_keeps_its_spelling(text):
     assert dumps(loads(text)).decode() == text
 
