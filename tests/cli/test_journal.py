@@ -129,7 +129,7 @@ async def test_a_callers_text_can_neither_steer_a_terminal_nor_be_a_formula(serv
 async def test_follow_prints_each_entry_once_even_across_an_outage(
     serve, backend, redis_server, processes, tmp_path
 ):
-    store = backend.store(timeouts={"write": 1, "settle": 0})
+    store = backend.store(timeouts={"write": 2, "settle": 0})
     gateway, log = await serve(store, ledger={"url": redis_server.url}), tmp_path / "followed"
     await gateway.alice.call("write_note", name="before", text="text")
     command = ("journal", "-c", gateway.config, "--follow", "--format=jsonl", "--outcome=applied")

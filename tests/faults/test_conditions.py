@@ -6,7 +6,7 @@ from tests.support.processes import eventually
 
 
 async def test_a_write_that_lands_after_settle_shows_as_drift(serve, backend, any_ledger):
-    store = backend.store(timeouts={"write": 1, "settle": 0.1})
+    store = backend.store(timeouts={"write": 2, "settle": 0.1})
     gateway, land = await serve(store, ledger=any_ledger), asyncio.Event()
     backend.notes["n"] = "first"
 

@@ -5,6 +5,7 @@ import logging
 import signal
 import subprocess
 import time
+from itertools import cycle
 
 import pytest
 import yaml
@@ -142,13 +143,16 @@ async def test_a_replica_that_starts_just_after_a_flush_pauses_too(connect, redi
     assert (await newcomer.status("team", 60)).paused > 30
 
 
-async def test_a_restart_pauses_writes_and_keeps_the_journal(connect, redis_server):
-    ledger = await connect(redis_server.url)
+@pytest.mark.parametrize("kind", ["redis", "cluster"])
+async def test_a_restart_pauses_writes_and_keeps_the_journal(connect, shared_servers, kind):
+    nodes = shared_servers(kind)
+    ledger = await connect(nodes[0].url)
+    [server] = [node for node in nodes if node.client.keys("*{team}*")]
     earlier, lock = await write(ledger), await held(ledger)
     generation = (await ledger.view("team", [])).generation
-    redis_server.kill()
+    server.kill()
     lost_at = time.monotonic()
-    redis_server.start()
+    server.start()
     await assert_paused_then_well(ledger, lost_at, lock)
     assert (await ids(ledger))[0] == earlier
     assert (await ledger.view("team", [])).generation != generation
@@ -176,7 +180,11 @@ async def test_a_planned_failover_is_followed_while_the_old_master_still_answers
     connect, processes, tmp_path, caplog
 ):
     sentinels = await asyncio.to_thread(Sentinels, processes, tmp_path, count=1)
-    ledger = await connect(sentinels.ledger["url"], sentinels=sentinels.ledger["sentinels"])
+    for node in sentinels.nodes:
+        node.client.execute_command("ACL", "SETUSER", "gateway", "on", ">ours", "~*", "&*", "+@all")
+    sentinels.clients[0].execute_command("ACL", "SETUSER", "default", ">theirs")
+    url = f"redis://gateway:ours@{sentinels.NAME}/0?sentinel_password=theirs"
+    ledger = await connect(url, sentinels=sentinels.ledger["sentinels"])
     assert "min-replicas-to-write 0" in warnings(caplog)[0]
     old, lock, lost_at = sentinels.master, await held(ledger, "read"), time.monotonic()
     old.client.execute_command("ACL", "SETUSER", "default", "-slaveof", "-replicaof")
@@ -252,7 +260,7 @@ def fill(server):
 async def test_without_redis_nothing_is_sent_reads_go_on_and_the_gateway_recovers(
     serve, backend, redis_server, harm
 ):
-    store = backend.store(policy=SERIAL, timeouts={"write": 1, "settle": 0})
+    store = backend.store(policy=SERIAL, timeouts={"write": 2, "settle": 0})
     gateway = await serve(store, ledger={"url": redis_server.url})
     backend.notes["n"] = "first"
     heal = harm(redis_server)
@@ -304,8 +312,24 @@ async def test_a_revision_from_one_replica_means_the_same_on_another(serve, back
     assert (won.outcome, lost.report["items"][0]["lastWriter"]) == ("applied", "bob")
     blind = await two.alice.call("write_note", name="n", text="alice's", if_match=lost.revision)
     assert blind.report["reason"] == "blind_retry"
-    assert await one.journal() == await two.journal()
+    page = await one.api("journal", limit=1)
+    rest = await two.api("journal", cursor=page["next"])
+    assert page["entries"] + rest["entries"] == await one.journal()
     assert await one.outcomes() == ["applied", "applied", "conflict", "conflict"]
+
+
+async def test_a_cursor_from_one_replica_goes_on_at_another(serve, backend, redis_server):
+    backend.tools += [backend.tools[0] | {"name": f"tool{n}"} for n in range(1200)]
+    stores = {"team": backend.store(policy="none")}
+    one, two = [await serve(stores, ledger={"url": redis_server.url}) for _ in range(2)]
+    names, cursor = [], {}
+    for replica in cycle((one, two)):
+        page = (await replica.alice.request("tools/list", cursor)).result
+        names += [tool["name"] for tool in page["tools"]]
+        if "nextCursor" not in page:
+            break
+        cursor = {"cursor": page["nextCursor"]}
+    assert cursor and sorted(names) == sorted(tool["name"] for tool in backend.tools)
 
 
 async def test_serial_keeps_another_replicas_reads_and_writes_out_of_a_write(

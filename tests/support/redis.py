@@ -112,10 +112,3 @@ class Sentinels:
 
         others = len(self.clients) - 1
         until(whole)
-
-    def lose_master(self):
-        """Kill the master. Once another is promoted, start it again as a replica."""
-        old = until(lambda: self.master)
-        old.kill()
-        new = until(lambda: (found := self.master) is not old and found)
-        old.start("--replicaof", "127.0.0.1", new.port)
