@@ -26,11 +26,8 @@ async def check_content(store: Store, call: Call, arguments: Any) -> None:
     sent = [arguments]
     if answers := call.params.get("inputResponses"):  # The server may store these as well.
         sent.append(answers)
-    if call.large:
-        rule = await asyncio.to_thread(broken_rule, rules, sent)
-    else:
-        rule = broken_rule(rules, sent)
-    if rule:
+    # Always aside: a small request can hold thousands of strings, each matched by every rule.
+    if rule := await asyncio.to_thread(broken_rule, rules, sent):
         message = f"The arguments match the store's content rule `{rule.name}`; leave that out."
         raise Refusal(Report("forbidden", message, reason="content"))
 
