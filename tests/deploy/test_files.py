@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from gateway.config.load import load
+from tests.support.gateways import server_memory, token
 from tests.support.processes import NPM_BIN, ROOT
 
 DEPLOY = ROOT / "deploy"
@@ -69,3 +70,14 @@ async def test_compose_and_systemd_wait_for_a_write_in_flight(serve, backend):
     assert "KillMode=mixed" in unit
     compose = (DEPLOY / "compose.yaml").read_text()
     assert int(re.search(r"stop_grace_period: (\d+)s", compose)[1]) > grace
+
+
+async def test_a_plain_gateway_can_serve_a_stdio_server_to_the_replicas(serve, tmp_path):
+    bridge = await serve(server_memory(tmp_path, policy="none"), ledger={"url": "sqlite:///b.db"})
+    headers = {"Authorization": f"Bearer {token('carol')}"}
+    replica = await serve(
+        {"url": bridge.url + "/mcp", "headers": headers, "policy": "server-memory"}
+    )
+    entities = [{"name": "Deploy", "entityType": "fact", "observations": []}]
+    replies = [await replica.alice.call("create_entities", entities=entities) for _ in range(2)]
+    assert [reply.outcome for reply in replies] == ["applied", "conflict"]
