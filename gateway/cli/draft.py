@@ -20,6 +20,7 @@ _VERBS = {
 _DELETES = {"delete", "remove", "forget", "drop"}
 _FETCHES = {"read", "get", "open", "view", "fetch", "recall", "load"}
 _KEY = re.compile(r"(^|_)(key|id|name|path|title|uri)$|[a-z](Key|Id|Name|Path)$|^identifier$")
+_NAME = re.compile("[A-Za-z_][A-Za-z0-9_]*")
 _VALUE = re.compile(r"content|value|text|body")
 
 _HEAD = """\
@@ -44,8 +45,7 @@ class _Guess:
         texts = [
             name
             for name in self.properties
-            if re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name)
-            and member(self.properties, name).get("type") == "string"
+            if _NAME.fullmatch(name) and member(self.properties, name).get("type") == "string"
         ]
         self.key = next((n for n in texts if n in self.required and _KEY.search(n)), None)
         self.value = next((n for n in texts if n != self.key and _VALUE.search(n)), None)
@@ -68,6 +68,8 @@ class _Guess:
             yield "kind: read"
             if self.fetches:
                 yield f"""items: '[{{"key": {key}, "content": text}}]'"""
+        elif self.kind not in (None, "bulk") and not self.key and (keys := self._listed_keys()):
+            yield from (f"kind: {self.kind}", f"keys: {keys}")
         elif self.kind in (None, "bulk") or not self.key:
             yield "kind: bulk  # needs `admin`; if it changes known items, give a kind and `keys`"
         else:
@@ -76,6 +78,14 @@ class _Guess:
                 yield "expect: size(after) == 0" if looked_up else "removes: true"
             elif looked_up and self.value:
                 yield f"expect: {key} in after && after[{key}].contains(args.{self.value})"
+
+    def _listed_keys(self) -> str | None:
+        """For a tool that takes a list of items."""
+        for name in filter(_NAME.fullmatch, self.properties):
+            fields = member(member(member(self.properties, name), "items"), "properties")
+            if key := next((n for n in fields if _NAME.fullmatch(n) and _KEY.search(n)), None):
+                return f"args.{name}.map(each, each.{key})"
+        return None
 
     def call(self, more: str = "") -> str:
         value = f', "{self.value}": value' if self.value and self.kind != "read" else ""

@@ -68,7 +68,7 @@ class Trial:
 
     async def visibility(self) -> Answer:
         longest = 0.0
-        for word in (f"w-seen-{number}" for number in range(_SAMPLES)):
+        for word in (f"w-seen{number}" for number in range(_SAMPLES)):
             await self._set(word)
             acknowledged = time.monotonic()
             _, reads = await self._item.showing(self._bob, word)

@@ -1,6 +1,7 @@
 """The probe's own item in a store, read and written as the pack's `probe` says."""
 
 import asyncio
+import re
 import secrets
 import time
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from gateway.wire.jsontext import Json
 from gateway.wire.messages import RpcError, error_result, result_text
 
 PREFIX = "coherence-probe-"
+_WORD = re.compile(r"w-(?:[a-z]+[0-9]?|[0-9]{3})")  # what the probe writes, in any wrapping
 _PATIENCE = 15  # seconds for a write to show, besides the pack's `visible_within`
 
 
@@ -79,28 +81,30 @@ class Scratch:
         return await self._call(agent, self.steps.read, self._scope(), "")
 
     def words(self, read: Reply) -> list[str]:
-        return str(self.steps.read.value(self._scope(read))).split()
+        return _WORD.findall(self.steps.read.value(self._scope(read)))
 
     async def wait_for(self, agent: Client, word: str, seconds: float) -> tuple[Reply, int]:
         """The first read that shows `word`, or else the last; and how many there were."""
         deadline, reads = time.monotonic() + seconds, 0
         while True:
             read, reads, late = await self.read(agent), reads + 1, time.monotonic() > deadline
-            # An item that does not show yet gives `value` nothing to work on.
-            shown = not read.refused and word in jsontext.text(read.result)
-            if late or (shown and word in self.words(read)):
+            # `value` may have nothing to work on until the item shows.
+            if late or (not read.refused and word in jsontext.text(read.result)):
                 return read.accepted(), reads
             await asyncio.sleep(min(0.005 * reads, 0.25))
 
     async def showing(self, agent: Client, word: str) -> tuple[Reply, int]:
         read, reads = await self.wait_for(agent, word, self.patience)
         if word not in self.words(read):
-            raise Stuck(f"{word} was written, but no read showed it in {self.patience:g} s", "read")
+            raise Stuck(f"{word} was written, but `probe.read` does not show it", "read")
         return read, reads
 
     async def create(self, agent: Client, value: str) -> Reply:
-        self.may_exist = True
-        return await self.write(agent, self.steps.create, value)
+        existed, self.may_exist = self.may_exist, True
+        reply = await self.write(agent, self.steps.create, value)
+        if reply.refused and not reply.earlier and reply.outcome not in ("not_applied", "unknown"):
+            self.may_exist = existed
+        return reply
 
     async def correct(self, agent: Client, value: str, read: Reply) -> Reply:
         return await self.write(agent, self.steps.correct, value, read)

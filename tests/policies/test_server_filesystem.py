@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.policies.probing import probe
 from tests.support.gateways import server_filesystem
 
 
@@ -138,3 +139,9 @@ async def test_a_correction_without_the_grant_never_reaches_the_store(serve, roo
     assert (root / "notes/a.txt").read_text() == "one\ntwo\n"
     assert "write_file" not in await gateway.carol.tools()
     assert "write_file" in await bob.tools()
+
+
+async def test_the_probe_passes_and_names_the_files_that_it_cannot_remove(root, tmp_path):
+    direct, left = await probe(tmp_path, server_filesystem(root))
+    assert (direct["a"]["winner"], direct["a"]["told"]) == ("second", False)
+    assert {each.name for each in root.iterdir()} == {"notes", *left}

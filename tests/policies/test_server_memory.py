@@ -7,6 +7,7 @@ import pytest
 
 from gateway.cli.client import connect
 from gateway.config.settings import Backend
+from tests.policies.probing import probe
 from tests.support.gateways import server_memory
 
 
@@ -138,3 +139,11 @@ async def test_the_graph_as_a_resource_is_never_cached(gateway):
     (resource,) = (await gateway.alice.request("resources/list")).result["resources"]
     read = (await gateway.alice.request("resources/read", {"uri": resource["uri"]})).result
     assert (read["ttlMs"], read["cacheScope"], len(read["contents"])) == (0, "private", 1)
+
+
+async def test_the_probe_passes_and_leaves_other_entities_as_they_were(tmp_path):
+    mine = {"type": "entity", **entity("Deploy", "Friday")}
+    (tmp_path / "memory.jsonl").write_text(json.dumps(mine))
+    direct, left = await probe(tmp_path, server_memory(tmp_path))
+    assert (direct["a"]["winner"], direct["a"]["told"]) == ("both", False)
+    assert (left, stored(tmp_path)) == ([], [mine])

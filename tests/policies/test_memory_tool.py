@@ -1,0 +1,65 @@
+"""The pack memory-tool, on the `anthropic` package's own implementation of that tool."""
+
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from tests.policies.probing import assert_names_every_tool, probe
+from tests.support.processes import TOOLS
+
+pytestmark = pytest.mark.heavy
+
+PLAN = "/memories/ops/plan.md"
+
+
+@pytest.fixture
+def store(tmp_path):
+    server = Path(__file__).with_name("memory_tool_server.py")
+    return {
+        "command": [TOOLS / "memory-tool/bin/python", server, tmp_path],
+        "policy": "memory-tool",
+    }
+
+
+@pytest.fixture
+async def memory(serve, store):
+    gateway = await serve(store)
+    await assert_names_every_tool(gateway)
+    return partial(gateway.alice.call, "memory")
+
+
+async def test_the_probe_passes_and_leaves_no_file(store, tmp_path):
+    _, left = await probe(tmp_path, store)
+    assert left == list((tmp_path / "memories").iterdir()) == []
+
+
+async def test_every_command_that_changes_a_file_needs_its_latest_revision(memory, tmp_path):
+    made = await memory(command="create", path=PLAN, file_text="one\n\n\ttwo\n")
+    assert (await memory(command="view", path="/memories/ops//plan.md")).revision == made.revision
+    edits = [
+        {"command": "str_replace", "path": PLAN, "old_str": "one", "new_str": "1"},
+        {"command": "insert", "path": PLAN, "insert_line": 0, "insert_text": "zero\n"},
+        {"command": "rename", "old_path": PLAN, "new_path": "/memories/b.md"},
+    ]
+    inserted = await memory(**edits[1], if_match=made.revision)
+    for edit in (*edits, {"command": "delete", "path": PLAN}, {"command": "create", "path": PLAN}):
+        assert (await memory(**edit)).outcome == "precondition_required"
+        assert (await memory(**edit, if_match=made.revision)).report["reason"] == "stale"
+
+    replaced = await memory(**edits[0], if_match=inserted.revision)
+    assert (await memory(**edits[0], if_match=replaced.revision)).outcome == "failed"
+    assert (await memory(**edits[2], if_match=replaced.revision)).outcome == "applied"
+    assert (tmp_path / "memories/b.md").read_text() == "zero\n1\n\n\ttwo\n"
+    revision = (await memory(command="view", path="/memories/b.md")).revision
+    deleted = await memory(command="delete", path="/memories/b.md", if_match=revision)
+    assert deleted.outcome == "applied"
+
+
+async def test_a_directory_or_part_of_a_file_earns_no_revision(memory, tmp_path):
+    await memory(command="create", path=PLAN, file_text="one\ntwo\n")
+    for part in ({"path": "/memories/ops"}, {"path": PLAN, "view_range": [1, 1]}):
+        assert (await memory(command="view", **part)).report == {"outcome": "read", "items": []}
+    whole = await memory(command="delete", path="/memories/ops")
+    assert whole.outcome == "precondition_required"
+    assert (tmp_path / PLAN[1:]).exists()
