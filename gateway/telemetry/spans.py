@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from gateway import __version__
-from gateway.telemetry.logs import printable
+from gateway.telemetry.logs import hide, printable
 from gateway.telemetry.trace import Trace, Tracer
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,9 @@ def tracer(exporter: str) -> Tracer:
     if exporter != "otlp" or protocol != "http/protobuf":
         log.error("traces are off: set OTEL_* to the exporter otlp and the protocol http/protobuf")
         return Trace
+    for name in ("OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"):
+        # The SDK logs a header that it cannot parse, and it is most likely a credential.
+        hide(header.strip() for header in os.environ.get(name, "").split(","))
     ours = Resource.create({"service.name": "coherence-gateway", "service.version": __version__})
     resource = ours.merge(OTELResourceDetector().detect())
     try:
