@@ -48,12 +48,9 @@ class _Tally:
 
     def __init__(self, since: int, until: int, principals: Iterable[str]) -> None:
         self.since, self._until = since, until
-        least = (until - since) / 1000 / _MOST_BUCKETS
-        # `since` was read from the clock a moment before `until`, which must not cost a step.
-        self._step = next((s for s in _STEPS if s >= least * 0.99), math.ceil(least / _DAY) * _DAY)
         self._total, self._observed = _Rate(), 0
         self._outcomes: Counter[str] = Counter()
-        self._buckets: dict[int, _Rate] = defaultdict(_Rate)
+        self._seconds: dict[int, _Rate] = defaultdict(_Rate)
         self._keys: dict[tuple[str, str], _Rate] = defaultdict(_Rate)
         self._pairs: Counter[tuple[str, str | None]] = Counter()
         self._writers = defaultdict(_Writer, {name: _Writer() for name in principals})
@@ -73,19 +70,29 @@ class _Tally:
         conflict = "rivals" in entry  # also of a write that observe mode let through
         self._observed += conflict and outcome != "conflict"
         self._total.add(conflict)
-        self._buckets[self._bucket(_ms(entry["time"]))].add(conflict)
+        # The ledger's clock may be ahead of ours.
+        self._seconds[min(_ms(entry["time"]), self._until) // 1000].add(conflict)
         for key in entry["keys"]:
             self._keys[entry["store"], key].add(conflict)
         if conflict:
             self._pairs.update((principal, rival) for rival in entry["rivals"] or [None])
 
-    def _bucket(self, ms: int) -> int:
-        """The ledger's clock may be ahead of ours."""
-        return min(ms, self._until) // (self._step * 1000)
+    def _series(self) -> Json:
+        """The step is chosen last, as a scan that was cut has a shorter period."""
+        least = (self._until - self.since) / 1000 / _MOST_BUCKETS
+        # `since` was read from the clock a moment before `until`, which must not cost a step.
+        step = next((s for s in _STEPS if s >= least * 0.99), math.ceil(least / _DAY) * _DAY)
+        first, last = self.since // 1000 // step, self._until // 1000 // step
+        buckets = {number: _Rate() for number in range(first, last + 1)}
+        for second, rate in self._seconds.items():
+            bucket = buckets[second // step]
+            bucket.writes += rate.writes
+            bucket.conflicts += rate.conflicts
+        series = [{"time": timestamp(n * step * 1000), **b.to_json()} for n, b in buckets.items()]
+        return {"stepSeconds": step, "series": series}
 
     def to_json(self, truncated: bool) -> Json:
         total = self._total
-        buckets = range(self._bucket(self.since), self._bucket(self._until) + 1)
         contended = (each for each in self._keys.items() if each[1].conflicts)
         keys = heapq.nsmallest(_MOST_RANKED, contended, lambda e: (-e[1].conflicts, e[0]))
         writers = heapq.nsmallest(
@@ -99,11 +106,7 @@ class _Tally:
             "observed": self._observed,
             "conflictRate": total.conflicts / total.writes if total.writes else None,
             "outcomes": dict(self._outcomes),
-            "stepSeconds": self._step,
-            "series": [
-                {"time": timestamp(n * self._step * 1000), **self._buckets[n].to_json()}
-                for n in buckets
-            ],
+            **self._series(),
             "keys": [{"store": store, "key": key, **rate.to_json()} for (store, key), rate in keys],
             "pairs": [
                 {"principal": principal, "rival": rival, "conflicts": conflicts}

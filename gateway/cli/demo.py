@@ -116,7 +116,7 @@ async def _update(
 
 
 async def _race(label: str, clients: list[Client], notes: Notes) -> None:
-    name, acknowledged, conflicts = label.split()[0] + "/facts", 0, 0
+    name, acknowledged, conflicts = "shared/facts", 0, 0
     await _update(clients[0], name, lambda _: "")
 
     async def add_facts(index: int) -> None:

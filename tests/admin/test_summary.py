@@ -107,6 +107,7 @@ async def test_a_scan_that_is_cut_says_so_and_how_far_it_got(serve, backend, mon
     assert (found["truncated"], found["conflicts"]) == (True, 300)
     assert found["since"] == (await gateway.journal())[0]["time"]
     assert sum(bucket["conflicts"] for bucket in found["series"]) == 300
+    assert found["stepSeconds"] < 60
 
 
 async def test_other_work_runs_at_least_every_hundred_entries(serve, backend, monkeypatch):

@@ -44,7 +44,8 @@ function plot(index) {
   const floor = height - BOTTOM, base = floor - VOLUME - GAP;
   const slot = (width - LEFT - RIGHT) / series.length;
   const rate = (bucket) => (bucket.writes ? bucket.conflicts / bucket.writes : 0);
-  const ceiling = CEILINGS.find((each) => series.every((bucket) => rate(bucket) <= each));
+  const lines = runs(series);
+  const ceiling = CEILINGS.find((each) => lines.flat().every((i) => rate(series[i]) <= each));
   const most = Math.max(...series.map((bucket) => bucket.writes));
   const x = (i) => LEFT + (i + 0.5) * slot;
   const y = (share) => base - (share / ceiling) * (base - TOP);
@@ -77,10 +78,10 @@ function plot(index) {
     rule(floor, "0"),
     label(LEFT - 8, floor - VOLUME + 6, "end", count(most)),
     series.map((b, i) => [column(i, b.writes, "writes"), column(i, b.conflicts, "conflicts")]),
-    runs(series).map(line),
+    lines.map(line),
     series.map(tick),
     index >= 0 && svg("line", { class: "cursor", x1: x(index), x2: x(index), y1: TOP, y2: floor }),
-    series[index]?.writes > 0 && dot(index, 4),
+    lines.flat().includes(index) && dot(index, 4),
   );
 }
 
@@ -88,8 +89,10 @@ function plot(index) {
 function runs(series) {
   const found = [];
   series.forEach((bucket, i) => {
-    if (!bucket.writes) return;
-    if (series[i - 1]?.writes) found.at(-1).push(i);
+    // The period cuts its first and last step short, and a sliver's rate would swing the line.
+    const whole = { 0: series[1], [series.length - 1]: series.at(-2) }[i];
+    if (!bucket.writes || bucket.writes < whole?.writes / 2) return;
+    if (found.at(-1)?.at(-1) === i - 1) found.at(-1).push(i);
     else found.push([i]);
   });
   return found;
@@ -107,7 +110,8 @@ function unpick() {
 }
 
 chart.addEventListener("pointermove", (event) => {
-  const share = (event.clientX - chart.getBoundingClientRect().left - LEFT) / (chart.clientWidth - LEFT - RIGHT);
+  const { left, width } = chart.getBoundingClientRect();
+  const share = (event.clientX - left - LEFT) / (width - LEFT - RIGHT);
   if (summary) pick(Math.floor(share * summary.series.length));
 });
 chart.addEventListener("keydown", (event) => {

@@ -36,7 +36,12 @@ function figures({ writes, conflicts, observed, outcomes }) {
 }
 
 function conflictsColumn(rows) {
-  const cell = ({ conflicts }) => [bar(["warn", conflicts / rows[0].conflicts]), h("b", {}, count(conflicts))];
+  const most = rows[0].conflicts;
+  const cell = ({ conflicts }) => {
+    const number = h("b", {}, count(conflicts));
+    number.style.width = `${count(most).length + 1}ch`; // so that the bars line up
+    return [bar(["warn", conflicts / most]), number];
+  };
   return ["Conflicts", "number", cell];
 }
 
@@ -73,7 +78,7 @@ function principals({ principals: rows, until }) {
     if (!row.attempted) return muted("quiet in this period");
     const { applied = 0, conflict = 0 } = row.outcomes;
     const parts = [["good", applied], ["warn", conflict], ["plain", other(row)]];
-    return bar(...parts.map(([tone, number]) => [tone, number / rows[0].attempted]));
+    return bar(...parts.map(([tone, number]) => [tone, number / row.attempted]));
   };
   const number = (value) => (value ? count(value) : muted("0"));
   const listed = ({ outcomes }) => Object.entries(outcomes).map(([name, n]) => `${name} ${n}`).join(", ");
