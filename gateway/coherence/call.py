@@ -19,7 +19,6 @@ class Call:
     trace: Trace
     notify: Notify | None = None
     idempotency_key: str | None = None
-    large: bool = False  # Work in proportion to its size is done off the event loop.
 
     def outgoing(self, headers: Mapping[str, str] | None = None) -> Outgoing:
         return Outgoing(self.method, self.params, self.trace, self.notify, headers)

@@ -65,9 +65,8 @@ async def _find(store: Store, call: Call) -> Tool:
     except (UpstreamError, RpcError) as error:
         if not store.pack and isinstance(error, UpstreamError):
             raise NotSent(str(error)) from None
-        raise unavailable(
-            store, error if isinstance(error, UpstreamError) else "lists no tools"
-        ) from None
+        problem = error if isinstance(error, UpstreamError) else "refuses to list its tools"
+        raise unavailable(store, problem) from None
     toolbox = store.toolbox
     if tool := toolbox.offered.get(name):
         call.trace.name_tool(name)
@@ -77,9 +76,7 @@ async def _find(store: Store, call: Call) -> Tool:
         raise Refusal(Report("forbidden", f"The tool {quoted(name)} is not offered: {why}."))
     if store.pack or store.pins is not None:
         raise RpcError(INVALID_PARAMS, f"Unknown tool: {quoted(name[:128])}; see tools/list.")
-    return Tool(
-        {"name": name}, (), enforced=False
-    )  # A server may have tools that it does not list.
+    return Tool({"name": name}, (), enforced=False)  # A server need not list all that it has.
 
 
 async def _plain(store: Store, call: Call, tool: Tool, unknown: Mapping[str, str]) -> Json:

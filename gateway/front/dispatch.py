@@ -38,7 +38,6 @@ class Visit:
     trace: Trace
     notify: Notify | None
     private: bool  # Callers may differ in what they see.
-    large: bool
     store: Store | None = None
 
 
@@ -79,7 +78,7 @@ async def _modern(visit: Visit) -> Json:
     store, params = await _route(visit)
     visit.store = store
     params = request_state.unseal(store, principal, params)
-    call = Call(principal, method, params, visit.trace, visit.notify, large=visit.large)
+    call = Call(principal, method, params, visit.trace, visit.notify)
     try:
         if method == "tools/call":
             _take_idempotency_key(call, visit.headers)

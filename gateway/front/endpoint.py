@@ -65,10 +65,8 @@ class Endpoint:
                 meta = member(request.params, "_meta")
                 trace = self._tracer(meta if "traceparent" in meta else http.headers)
                 streams = "text/event-stream" in http.headers.get("Accept", "")
-                notify, large = responder.notify if streams else None, len(body) > intake.LARGE
-                visit = Visit(
-                    request, principal, router, http.headers, trace, notify, site.private, large
-                )
+                notify = responder.notify if streams else None
+                visit = Visit(request, principal, router, http.headers, trace, notify, site.private)
                 if request.method != mcp.LISTEN or request.legacy:
                     return await self._answer(site, http, visit, responder, started)
             # A subscription has no end of its own, so no reload may wait for it.

@@ -34,6 +34,7 @@ class Upstream:
         self.catalogue = Catalogue(self.call, self.connection)
         self.problem: str | None = _STARTING  # None while it answers
         self._backend, self._directory, self._most_bytes = backend, directory, most_bytes
+        self._tls = _tls_files(backend)
         self._current: Connection | None = None
         self._connecting: asyncio.Task[object] | None = None
         self._back_off = self._not_before = 0.0
@@ -56,7 +57,7 @@ class Upstream:
 
     def serves(self, backend: Backend, most_bytes: int) -> bool:
         """Whether these settings describe this very connection."""
-        same = self._backend.identity() == backend.identity() and self._backend.tls == backend.tls
+        same = self._backend.identity() == backend.identity() and self._tls == _tls_files(backend)
         return same and most_bytes == self._most_bytes
 
     def start(self) -> None:
@@ -236,3 +237,10 @@ class Upstream:
             await self._current.channel.close()
         if self._client:
             await self._client.close()
+
+
+def _tls_files(backend: Backend) -> list[bytes | None]:
+    """Their contents, as a certificate is renewed under the same name."""
+    tls = backend.tls
+    files = (tls.ca, tls.cert, tls.key) if tls else ()
+    return [file.read_bytes() if file else None for file in files]
