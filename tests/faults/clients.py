@@ -9,12 +9,15 @@ from tests.faults.history import Call, Read
 from tests.faults.memory import ISOLATION, KEYS
 from tests.support.agent import REPORT
 
+_PATIENCE = 1.5  # Then a client goes on at another replica.
+
 
 class Client:
     """`agents` has, for each store, an agent for each replica."""
 
     def __init__(self, agents, history, random):
         self._agents, self._history, self._random = agents, history, random
+        self._outstanding = []
 
     async def correct(self):
         random = self._random
@@ -35,7 +38,8 @@ class Client:
         return f"{self._random.getrandbits(128):032x}"
 
     async def _read(self, store, key):
-        result = await _result(self._random.choice(self._agents[store]), "read_note", name=key)
+        agent = self._random.choice(self._agents[store])
+        result = await _result(agent, _PATIENCE, "read_note", name=key)
         if not result or result.get("isError"):
             return None
         revision = _report(result)["items"][0].get("revision")
@@ -46,23 +50,34 @@ class Client:
         agents = self._agents[read.store]
         call = Call(self._unique(), read, text, self._random.randrange(len(agents)))
         self._history.calls[call.trace] = call
+        # Hanging up cancels a write that has not begun, so most calls are left open instead.
+        seconds = _PATIENCE if self._random.random() < 0.2 else 30
+        sending = asyncio.create_task(self._send(agents[call.replica], seconds, call, headers))
+        self._outstanding.append(sending)
+        await asyncio.wait([sending], timeout=_PATIENCE)
+        return call.report
+
+    async def _send(self, agent, seconds, call, headers):
         result = await _result(
-            agents[call.replica],
+            agent,
+            seconds,
             "write_note",
-            name=read.key,
-            text=text,
-            if_match=read.revision,
+            name=call.read.key,
+            text=call.text,
+            if_match=call.read.revision,
             _meta={"traceparent": f"00-{call.trace}-{'1' * 16}-01"},
             _headers=headers,
         )
         if result:
             call.report, call.answered = _report(result), time.time()
-        return call.report
+
+    async def finish(self):
+        await asyncio.gather(*self._outstanding)
 
 
-async def _result(agent, tool, **arguments):
+async def _result(agent, seconds, tool, **arguments):
     try:
-        async with asyncio.timeout(2.5):  # Some give up on a frozen replica, and go elsewhere.
+        async with asyncio.timeout(seconds):
             return (await agent.call(tool, **arguments)).result
     except (aiohttp.ClientError, TimeoutError):
         return None

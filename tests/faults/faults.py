@@ -64,7 +64,7 @@ class Faults:
         """At a step, it is for long enough that its locks go to others."""
         replica = await self._replica_at(step)
         replica.process.send_signal(signal.SIGSTOP)
-        await asyncio.sleep(self._random.uniform(4 if step in STEPS else 0.2, 5))
+        await asyncio.sleep(self._random.uniform(5 if step in STEPS else 0.2, 6))
         replica.process.send_signal(signal.SIGCONT)
 
     async def stall_backend(self, step):

@@ -16,7 +16,7 @@ from tests.support.gateways import Gateway, write_config
 from tests.support.processes import GATEWAY, Processes, eventually, free_port
 from tests.support.redis import Sentinels
 
-TIMEOUTS = {"read": 3, "write": 1, "settle": 2, "lock": 1}
+TIMEOUTS = {"read": 10, "write": 1, "settle": 2, "lock": 1}
 CLIENTS = [f"agent{n}" for n in range(8)]
 # Entries stay legible in the append-only files, which tell what a failover has lost.
 _REDIS = ("--min-replicas-to-write", 1, "--rdbcompression", "no")
@@ -55,6 +55,7 @@ async def without_gateway(seed, rounds):
     async def work(client):
         for _ in range(rounds):
             await client.correct()
+        await client.finish()
 
     async with _backends(Traps()) as (history, memories, http):
         agents = {name: [Agent(http, memory.url)] for name, memory in memories.items()}
@@ -72,6 +73,7 @@ async def with_faults(directory, seed, *schedules, linger=0):
         client = Client(agents, history, Random(f"{seed} {name}"))
         while not over.is_set():
             await client.correct()
+        await client.finish()
 
     async def inflict(number, schedule):
         random = Random(f"{seed} {number}")

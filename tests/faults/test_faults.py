@@ -16,7 +16,7 @@ async def test_the_guarantees_hold_while_replicas_backends_and_redis_fail(tmp_pa
         ("freeze_replica", "read-back"),
     ]
     # The first freeze comes alone, so that only the fence stands between it and a lost update.
-    redis = [("rest", 6), ("restart_redis",), ("fail_over", "crash")]
+    redis = [("rest", 7), ("restart_redis",), ("fail_over", "crash")]
     history = await with_faults(tmp_path, 1, replicas, redis)
 
     assert checker.violations(checker.check(history)) == []
