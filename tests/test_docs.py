@@ -5,12 +5,16 @@ import re
 
 import httpx2
 import pytest
+import yaml
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from gateway.config import settings
+from gateway.config.load import load
 from gateway.policy.model import Model
-from tests.support.gateways import server_filesystem, token
+from gateway.policy.pack import Pack
+from tests.support.certificates import issue
+from tests.support.gateways import server_filesystem, token, token_entry
 from tests.support.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -48,6 +52,45 @@ async def test_the_harness_example_counts_exactly_and_gives_up_in_time(serve, tm
 
     assert await update("alice", always_late, 1, 3) == "gave up"
     assert counter.read_text() == "20!!!"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(text, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, text in enumerate(blocks(page, "yaml"))
+        if "scrape_configs" not in text  # Prometheus's own
+    ],
+)
+def test_every_example_loads(text, tmp_path, monkeypatch):
+    """An example may be part of a config, of a store or of a pack. Secrets are made up for it."""
+    files = issue(tmp_path, "example")
+    files["ca"] = files["cert"]
+    text = re.sub(
+        r"\b(ca|cert|key): [\w/-]+\.(crt|key|pem)", lambda m: f"{m[1]}: {files[m[1]]}", text
+    )
+    text = re.sub(r'sha256: "<[^>]*>"', f'sha256: "{"1" * 64}"', text)
+    text = re.sub(r"\$\{file:[^}]*\}", "${SECRET}", text)
+    for name in re.findall(r"\$\{(\w+)\}", text):
+        monkeypatch.setenv(name, "secret")
+
+    example, url = yaml.safe_load(text), "https://example.com/mcp"
+    store = {"url": url, "policy": "demo"}
+    auth = {
+        "tokens": [token_entry("alice")],
+        "jwt": dict.fromkeys(("issuer", "audience", "jwks_url"), url),
+    }
+    config = {"auth": auth, "stores": {"team": store}}
+    if example.keys() <= settings.Settings.model_fields.keys():
+        config |= example
+    elif example.keys() <= Pack.model_fields.keys():
+        store["policy"] = "pack.yaml"
+        (tmp_path / "pack.yaml").write_text(yaml.safe_dump({"extends": "demo"} | example))
+    else:
+        store |= example
+    (tmp_path / "gateway.yaml").write_text(yaml.safe_dump(config))
+    assert load(tmp_path / "gateway.yaml").settings.stores
 
 
 def test_every_config_key_is_in_the_reference():
