@@ -82,12 +82,17 @@ tools:
         [{"key": args.identifier,
           "project": args.?project.orValue(null), "project_id": args.?project_id.orValue(null)}]
       conflict: *conflict
-      expect: &edited after.exists(k, after[k].contains(args.content.trim()))
+      expect: >-
+        after.exists(k, after[k].contains(args.content.trim()) &&
+          (args.content.trim() == "" || after[k] != before[?k].orValue("")))
     - when: args.?workspace.orValue(null) == null
       kind: correct
       keys: *note
       conflict: *conflict
-      expect: *edited
+      expect: >-
+        after.exists(k, after[k].contains(args.content.trim()) &&
+          (args.operation != "find_replace" || after[k] != before[k] ||
+            args.find_text == args.content || !after[k].contains(args.find_text)))
 
   delete_note:
     - &directory

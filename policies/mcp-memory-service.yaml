@@ -78,7 +78,7 @@ tools:
   mistake_note_update: *bulk
   mistake_note_delete: *bulk
 
-  # Refused: they can go on writing after they have answered, when no lock is held.
+  # Refused: they are long jobs, and may go on writing when no lock is held.
   memory_consolidate: null
   memory_harvest: null
   memory_distill: null

@@ -1,7 +1,6 @@
 """Validate a config file and its packs, without serving."""
 
 import argparse
-import asyncio
 import sys
 
 from gateway.cli import fit, options
@@ -28,7 +27,7 @@ async def run(args: argparse.Namespace) -> int:
         print(f"warning: {warning}", file=sys.stderr)
     if args.connect:
         logs.hide(config.sources.secrets)
-        found = await asyncio.gather(*(_compare(config, name) for name in config.settings.stores))
+        found = [await _compare(config, name) for name in config.settings.stores]
         if problems := [problem for each in found for problem in each]:
             raise Failure("\n".join(problems))
     print(f"{args.config} is valid. Stores: {', '.join(config.settings.stores)}.")

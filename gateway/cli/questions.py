@@ -1,7 +1,6 @@
 """The five questions that the probe asks of a shared memory."""
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -102,26 +101,35 @@ class Trial:
 
     async def concurrent_writes(self) -> Answer:
         acknowledged: list[str] = []
-        refusals = 0
+        refusals, stopped = 0, False
+        # Those who were refused retry in turn, or a slow server would spend minutes refusing them.
+        turn = asyncio.Lock()
+
+        async def settled(agent: Client, word: str) -> bool:
+            nonlocal refusals
+            if stopped or refusals >= _MOST_REFUSALS:
+                return True
+            if not await self._add(agent, word):
+                refusals += 1
+                return False
+            acknowledged.append(word)
+            refusals = 0
+            self._progress(f"{len(acknowledged)} of {WRITES} acknowledged")
+            return True
 
         async def add_words(index: int) -> None:
-            nonlocal refusals
+            agent = self._agents[index]
             for word in (f"w-{number:03}" for number in range(index, WRITES, WRITERS)):
-                while refusals < _MOST_REFUSALS:
-                    started = time.monotonic()
-                    if await self._add(self._agents[index], word):
-                        acknowledged.append(word)
-                        refusals = 0
-                        self._progress(f"{len(acknowledged)} of {WRITES} acknowledged")
-                        break
-                    refusals += 1
-                    await asyncio.sleep(random.uniform(0, min(8 * (time.monotonic() - started), 5)))
+                if not await settled(agent, word):
+                    async with turn:
+                        while not await settled(agent, word):
+                            pass
 
         writers = [asyncio.ensure_future(add_words(index)) for index in range(WRITERS)]
         try:
             await asyncio.gather(*writers)
         finally:
-            refusals = _MOST_REFUSALS  # A write left in flight could land after the removal.
+            stopped = True  # A write left in flight could land after the removal.
             await asyncio.wait(writers)
         if not acknowledged:
             raise Stuck(f"none of {_MOST_REFUSALS} concurrent writes was acknowledged")
@@ -157,6 +165,6 @@ QUESTIONS: dict[str, tuple[str, Callable[[Trial], Awaitable[Answer]]]] = {
     "a": ("Two corrections from one read", Trial.different_values),
     "b": ("Both write the same value", Trial.same_value),
     "c": ("Another reader sees a write", Trial.visibility),
-    "d": ("Needless told from dropped", Trial.dropped_write),
+    "d": ("Can tell a no-op from a drop", Trial.dropped_write),
     "e": (f"Kept of {WRITES} concurrent writes", Trial.concurrent_writes),
 }

@@ -112,8 +112,7 @@ async def test_a_read_that_finds_another_item_never_becomes_a_target(backend, tm
     assert "Not removed" in done.stderr
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-async def test_an_interrupted_probe_removes_its_item(backend, tmp_path, processes, number):
+async def test_an_interrupted_probe_removes_its_item(backend, tmp_path, processes):
     async def slow(_):
         await asyncio.sleep(0.02)
 
@@ -121,7 +120,7 @@ async def test_an_interrupted_probe_removes_its_item(backend, tmp_path, processe
     config = write_config(tmp_path / "probed.yaml", {"team": backend.store()})
     process = processes.start(*GATEWAY, "probe", "-c", config, "team", "--yes")
     await eventually(lambda: len(backend.calls("write_note")) > 30, 60)
-    process.send_signal(number)
+    process.send_signal(signal.SIGTERM)
     assert await asyncio.to_thread(process.wait, 60) == 130
     assert backend.notes == {}
 

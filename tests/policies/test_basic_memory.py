@@ -57,10 +57,10 @@ async def test_no_spelling_of_a_note_gets_round_a_precondition(gateway, tmp_path
 
     won = await alice.call("write_note", **note, content="Monday", if_match=made.revision)
     assert won.outcome == "applied"
-    edit = {"operation": "find_replace", "find_text": "day", "content": "lost"}
+    edit = {"operation": "find_replace", "find_text": "day", "content": "M"}
     for identifier in spellings:
         lost = await bob.call("edit_note", identifier=identifier, **edit, if_match=made.revision)
-        assert lost.report["reason"] == "stale"
+        assert (lost.report["reason"], lost.report["convergent"]) == ("stale", False)
     for other in ({"directory": "/ops/"}, {"directory": "./ops"}, {"title": "Deploy/ Plan"}):
         bare = await bob.call("write_note", **note | other, content="lost")
         assert bare.outcome == "precondition_required", other

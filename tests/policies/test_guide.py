@@ -6,7 +6,6 @@ import pytest
 import yaml
 
 from gateway.policy.pack import Lookup, Pack, Probe, Rule
-from tests.policies.probing import probe
 from tests.support.backend import failure, result
 from tests.support.processes import ROOT
 
@@ -49,9 +48,9 @@ def successors(backend):
     return successors
 
 
-async def test_the_pack_of_the_guide_passes_the_probe(backend, tmp_path):
-    _, left = await probe(tmp_path, backend.store(policy=pack_in(GUIDE)))
-    assert (left, backend.notes) == ([], {})
+def test_the_guide_arrives_at_the_pack_of_the_demo():
+    demo = yaml.safe_load((ROOT / "policies/demo.yaml").read_text())
+    assert pack_in(GUIDE) | {"isolation": "key"} == demo
 
 
 async def test_a_second_correction_and_a_read_both_name_the_successor(serve, backend, successors):
