@@ -129,7 +129,7 @@ class Trial:
         try:
             await asyncio.gather(*writers)
         finally:
-            stopped = True  # A write left in flight could land after the removal.
+            stopped = True  # If one writer fails, the others end before the item is removed.
             await asyncio.wait(writers)
         if not acknowledged:
             raise Stuck(f"none of {_MOST_REFUSALS} concurrent writes was acknowledged")

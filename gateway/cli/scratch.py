@@ -146,8 +146,12 @@ class Scratch:
         arguments = call.arguments(scope)
         if revisions:
             arguments[self._if_match[call.tool]] = revisions
+        sent = asyncio.ensure_future(agent.call(call.tool, arguments))
         try:
-            result = await agent.call(call.tool, arguments)
+            result = await asyncio.shield(sent)
+        except asyncio.CancelledError:  # A write left in flight could land after the removal.
+            await asyncio.wait([sent])
+            raise
         except RpcError as error:
             result = error_result(str(error))
         refused = bool(result.get("isError"))

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from tests.support.backend import result
 from tests.support.gateways import write_config
-from tests.support.processes import GATEWAY, ROOT, cli, eventually
+from tests.support.processes import GATEWAY, ROOT, cli
 
 DEMO = yaml.safe_load((ROOT / "policies/demo.yaml").read_text())
 
@@ -113,15 +113,17 @@ async def test_a_read_that_finds_another_item_never_becomes_a_target(backend, tm
 
 
 async def test_an_interrupted_probe_removes_its_item(backend, tmp_path, processes):
-    async def slow(_):
-        await asyncio.sleep(0.02)
+    async def interrupted(seen):
+        if seen.arguments["text"].endswith("w-007"):
+            process.send_signal(signal.SIGTERM)
+            await asyncio.sleep(1)  # so that this write is still to land
+            landed.set()
 
-    backend.always["write_note"] = slow
+    backend.always["write_note"], landed = interrupted, asyncio.Event()
     config = write_config(tmp_path / "probed.yaml", {"team": backend.store()})
     process = processes.start(*GATEWAY, "probe", "-c", config, "team", "--yes")
-    await eventually(lambda: len(backend.calls("write_note")) > 30, 60)
-    process.send_signal(signal.SIGTERM)
     assert await asyncio.to_thread(process.wait, 60) == 130
+    await landed.wait()
     assert backend.notes == {}
 
 
