@@ -213,8 +213,8 @@ class Backend(Model):
             raise ValueError("`tls` needs a `url` that starts with https://")
         if urlsplit(self.url or "").username is not None:
             raise ValueError("put credentials in `headers`, not in `url`")
-        if any(name.lower().startswith(("mcp-", "content-")) for name in self.headers):
-            raise ValueError("the gateway sets the Mcp-* and Content-* headers; remove them")
+        if any(name.lower().startswith(("mcp-", "content-", "transfer-")) for name in self.headers):
+            raise ValueError("the gateway sets Mcp-*, Content-* and Transfer-*; remove them")
         return self
 
     def identity(self) -> Any:

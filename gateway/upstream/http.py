@@ -2,50 +2,26 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 
-import aiohttp
-from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from gateway.tasks import Tasks
 from gateway.upstream.channel import Channel, Exchange, Notify, NotSent, Unanswered, decode
+from gateway.upstream.pool import Pool, Response, Unreachable
 from gateway.wire import sse
 from gateway.wire.headers import VERSION_HEADER, is_plain
 from gateway.wire.jsontext import BadJson, Json, dumps
 from gateway.wire.messages import INVALID_PARAMS, PARSE_ERROR, is_response
 
 EVENT_STREAM = "text/event-stream"
-BROKEN = (aiohttp.ClientError, OSError)
 
 _SESSION_HEADER = "Mcp-Session-Id"
-_BRIEF = aiohttp.ClientTimeout(total=5)
+_BRIEF_SECONDS = 5
 
 
 class SessionLost(NotSent):
     """The backend turned the request away because it no longer knows our session."""
-
-
-class Body(aiohttp.BytesPayload):
-    """Asks its exchange for leave once the connection is made, which can take any time."""
-
-    def __init__(self, exchange: Exchange) -> None:
-        super().__init__(exchange.body, content_type="application/json")
-        self._exchange = exchange
-
-    async def write_with_length(
-        self, writer: AbstractStreamWriter, content_length: int | None
-    ) -> None:
-        self._exchange.leave()
-        await writer.write(self._exchange.body)
-
-
-def describe(error: Exception) -> str:
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "could not be reached: the TLS handshake failed; check its `tls`"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        return f"could not be reached ({type(error.os_error).__name__})"
-    return f"broke the connection ({type(error).__name__})"
 
 
 def turned_away(status: int) -> NotSent | Unanswered:
@@ -65,25 +41,22 @@ def same_origin(url: URL, reference: str) -> URL | None:
     return None
 
 
-async def events(response: aiohttp.ClientResponse, parser: sse.Parser) -> AsyncIterator[sse.Event]:
-    while chunk := await response.content.readany():
+def is_stream(response: Response) -> bool:
+    return response.header(b"content-type").lower().startswith(EVENT_STREAM)
+
+
+async def events(response: Response, parser: sse.Parser) -> AsyncIterator[sse.Event]:
+    while chunk := await response.read():
         for event in parser.feed(chunk):
             yield event
 
 
 class HttpChannel(Channel):
-    def __init__(
-        self,
-        most_bytes: int,
-        on_notice: Notify,
-        client: aiohttp.ClientSession,
-        url: URL,
-        headers: Mapping[str, str],
-    ) -> None:
+    def __init__(self, most_bytes: int, on_notice: Notify, pool: Pool, url: URL) -> None:
         super().__init__(most_bytes, on_notice)
-        self._client, self._url = client, url
-        self._headers = {**headers, "Accept": f"application/json, {EVENT_STREAM}"}
-        self._offered_session: str | None = None
+        self._pool, self._url = pool, url
+        self._headers = {"Accept": f"application/json, {EVENT_STREAM}"}
+        self._offered_session = ""
         self._legacy = False
         self._tasks = Tasks()
 
@@ -100,52 +73,51 @@ class HttpChannel(Channel):
             response = await self._post(exchange)
             exchange.status = response.status
             if not self._legacy:
-                self._offered_session = response.headers.get(_SESSION_HEADER)
-            streams = response.headers.get("Content-Type", "").lower().startswith(EVENT_STREAM)
-            if not streams or response.status != 200:
+                self._offered_session = response.header(b"mcp-session-id")
+            if not is_stream(response) or response.status != 200:
                 return await self._from_body(response, exchange)
             parser = sse.Parser(self._most_bytes)
             message = await self._from_stream(response, parser, exchange)
             if message is None:
                 return await self._resume(parser, exchange)
-            if not response.content.at_eof():
-                self._tasks.detach(_drain(response))
+            if not response.complete:
+                self._tasks.detach(drain(response))
                 response = None
             return message
         except sse.TooLong:
             raise Unanswered(self._too_large()) from None
         except BadJson as error:
             raise Unanswered(f"sent a reply that cannot be read: {error}") from None
-        except BROKEN as error:
-            if isinstance(error, aiohttp.ClientConnectorError):
+        except OSError as error:
+            if isinstance(error, Unreachable):
                 self.lost.set()  # What comes back on that address may be of another era.
-            raise exchange.failure(describe(error)) from None
+            raise exchange.failure(str(error)) from None
         finally:
             if response is not None:
                 response.release()
 
-    async def _post(self, exchange: Exchange) -> aiohttp.ClientResponse:
+    async def _post(self, exchange: Exchange) -> Response:
         headers = {**exchange.headers, **self._headers}
         for _ in range(2):
-            response = await self._client.post(
-                self._url, data=Body(exchange), headers=headers, allow_redirects=False
+            response = await self._pool.request(
+                "POST", self._url, headers, exchange.body, exchange.leave
             )
             if response.status not in (307, 308):
                 break
-            if not (moved := same_origin(self._url, response.headers.get("Location", ""))):
+            if not (moved := same_origin(self._url, response.header(b"location"))):
                 break
             self._url, exchange.sent = moved, False
             response.release()
         return response
 
-    async def _from_body(self, response: aiohttp.ClientResponse, exchange: Exchange) -> Json:
-        body, status = bytearray(), response.status
-        while chunk := await response.content.readany():
-            body += chunk
-            if len(body) > self._most_bytes:
+    async def _from_body(self, response: Response, exchange: Exchange) -> Json:
+        chunks, size, status = [], 0, response.status
+        while chunk := await response.read():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > self._most_bytes:
                 raise Unanswered(self._too_large())
         try:
-            message = await decode(bytes(body))
+            message = await decode(b"".join(chunks))
         except BadJson:
             if status == 200:
                 raise
@@ -163,7 +135,7 @@ class HttpChannel(Channel):
         return message
 
     async def _from_stream(
-        self, response: aiohttp.ClientResponse, parser: sse.Parser, exchange: Exchange
+        self, response: Response, parser: sse.Parser, exchange: Exchange
     ) -> Json | None:
         async for event in events(response, parser):
             if event.name != b"message":
@@ -187,24 +159,25 @@ class HttpChannel(Channel):
             await asyncio.sleep(max(pause, 0.05))
             parser = sse.Parser(self._most_bytes)
             parser.retry = pause
-            async with self._get({"Last-Event-ID": last}) as response:
-                if response.content_type != EVENT_STREAM:
+            with await self._get({"Last-Event-ID": last}) as response:
+                if not is_stream(response):
                     break
                 if message := await self._from_stream(response, parser, exchange):
                     return message
             last, pause = parser.last_id.decode("latin-1") or last, parser.retry
         raise Unanswered("ended its stream without an answer")
 
-    def _get(self, more: dict[str, str]) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+    async def _get(self, more: dict[str, str]) -> Response:
         headers = self._headers | {"Accept": EVENT_STREAM} | more
-        return self._client.get(self._url, headers=headers, allow_redirects=False)
+        return await self._pool.request("GET", self._url, headers)
 
     async def _listen(self) -> None:
         """An old server sends its change notifications on a stream of the session's own."""
         while not self.lost.is_set():
-            with suppress(*BROKEN, BadJson, sse.TooLong):
-                async with self._get({}) as response:
-                    if response.content_type != EVENT_STREAM and response.status < 500:
+            with suppress(OSError, BadJson, sse.TooLong):
+                response = await self._get({})
+                with response:
+                    if not is_stream(response) and response.status < 500:
                         return
                     async for event in events(response, sse.Parser(self._most_bytes)):
                         message = await decode(event.data)
@@ -217,10 +190,9 @@ class HttpChannel(Channel):
             super().abandon(exchange)
 
     def send(self, message: Json) -> "asyncio.Future[object]":
-        return self._tasks.detach(self._briefly("POST", dumps(message)))
-
-    async def _briefly(self, method: str, body: bytes | None) -> None:
-        await briefly(self._client, method, self._url, self._headers, body)
+        return self._tasks.detach(
+            briefly(self._pool, "POST", self._url, self._headers, dumps(message))
+        )
 
     async def close(self) -> None:
         # A session that only seemed lost may still be running a write, which DELETE would cut off.
@@ -229,7 +201,7 @@ class HttpChannel(Channel):
         await self._tasks.finish(0)
         if ours_to_end:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._briefly("DELETE", None), 1)
+                await asyncio.wait_for(briefly(self._pool, "DELETE", self._url, self._headers), 1)
 
 
 def _blames_the_request(message: Json) -> bool:
@@ -238,27 +210,17 @@ def _blames_the_request(message: Json) -> bool:
 
 
 async def briefly(
-    client: aiohttp.ClientSession,
-    method: str,
-    url: URL,
-    headers: Mapping[str, str],
-    body: bytes | None,
+    pool: Pool, method: str, url: URL, headers: Mapping[str, str], body: bytes = b""
 ) -> None:
     """A request whose answer does not matter."""
-    headers = {**headers, "Content-Type": "application/json"}
-    with suppress(*BROKEN):
-        async with client.request(
-            method, url, data=body, headers=headers, allow_redirects=False, timeout=_BRIEF
-        ):
-            pass
+    with suppress(OSError):
+        async with asyncio.timeout(_BRIEF_SECONDS):
+            await drain(await pool.request(method, url, headers, body))
 
 
-async def _drain(response: aiohttp.ClientResponse) -> None:
-    """The connection can be used again once its stream has ended, which is usually at once."""
-    try:
-        with suppress(*BROKEN):
-            async with asyncio.timeout(1):
-                while await response.content.readany():
-                    pass
-    finally:
-        response.release()
+async def drain(response: Response) -> None:
+    """The connection can be used again once its response has ended, which is usually at once."""
+    with response, suppress(OSError):
+        async with asyncio.timeout(1):
+            while await response.read():
+                pass

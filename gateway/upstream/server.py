@@ -5,7 +5,6 @@ import logging
 import time
 from pathlib import Path
 
-import aiohttp
 from yarl import URL
 
 from gateway.config.settings import Backend
@@ -15,6 +14,7 @@ from gateway.upstream.channel import Notify, NotSent, UpstreamError
 from gateway.upstream.connection import Connection, Outgoing
 from gateway.upstream.http import HttpChannel, SessionLost
 from gateway.upstream.http_sse import HttpSseChannel
+from gateway.upstream.pool import Pool
 from gateway.upstream.stdio import StdioChannel
 from gateway.wire import messages as mcp
 from gateway.wire.jsontext import Json, member
@@ -39,7 +39,7 @@ class Upstream:
         self._connecting: asyncio.Task[object] | None = None
         self._back_off = self._not_before = 0.0
         self._tasks = Tasks()
-        self._client: aiohttp.ClientSession | None = None
+        self._pool: Pool | None = None
         self._closed = False
 
     @property
@@ -141,26 +141,16 @@ class Upstream:
             await connection.initialize()
 
     async def _dial(self, connection: Connection) -> None:
-        if not self._client:
-            tls = self._backend.tls
-            self._client = aiohttp.ClientSession(
-                # Shorter than servers' own idle time, or a write could meet a closing connection.
-                connector=aiohttp.TCPConnector(
-                    limit=0, keepalive_timeout=2, ssl=tls.context() if tls else True
-                ),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                timeout=aiohttp.ClientTimeout(total=None),
-                skip_auto_headers=("Accept-Encoding", "User-Agent"),
-            )
-        place = self._client, URL(self._backend.url or ""), self._backend.headers
-        connection.channel = HttpChannel(self._most_bytes, connection.notice, *place)
+        url, tls = URL(self._backend.url or ""), self._backend.tls
+        self._pool = self._pool or Pool(url, self._backend.headers, tls.context() if tls else None)
+        connection.channel = HttpChannel(self._most_bytes, connection.notice, self._pool, url)
         try:
             await connection.negotiate()
         except NotSent as error:
             if error.status not in (400, 404, 405):
                 raise
             older = HttpSseChannel(self._most_bytes, connection.notice)
-            await older.start(*place)
+            await older.start(self._pool, url)
             connection.channel = older
             await connection.initialize()
 
@@ -235,8 +225,8 @@ class Upstream:
         await self._tasks.finish(0)
         if self._current:
             await self._current.channel.close()
-        if self._client:
-            await self._client.close()
+        if self._pool:
+            self._pool.close()
 
 
 def _tls_files(backend: Backend) -> list[bytes | None]:

@@ -13,6 +13,7 @@ from gateway.upstream import server
 from gateway.upstream.channel import NotSent
 from gateway.upstream.connection import Connection, Outgoing
 from gateway.upstream.http import HttpChannel
+from gateway.upstream.pool import Pool
 from gateway.wire.messages import RpcError
 from tests.support.backend import Backend
 from tests.support.processes import eventually, free_port
@@ -145,7 +146,8 @@ async def test_a_stream_that_an_old_server_ends_early_is_resumed(processes, http
     port = free_port()
     processes.start(sys.executable, "-m", "tests.servers.everything", "--port", port, port=port)
     old = Connection()
-    old.channel = HttpChannel(2**20, old.notice, http, URL(f"http://127.0.0.1:{port}/mcp"), {})
+    url = URL(f"http://127.0.0.1:{port}/mcp")
+    old.channel = HttpChannel(2**20, old.notice, Pool(url, {}, None), url)
     await old.initialize()
     result = await old.call(Outgoing("tools/call", {"name": "test_reconnection"}), 20)
     await old.channel.close()
