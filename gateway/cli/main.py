@@ -3,18 +3,29 @@
 import argparse
 import os
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 
 import uvloop
 
 from gateway import __version__
+from gateway.cli import (
+    check,
+    demo,
+    explain,
+    history,
+    init,
+    journal,
+    pin,
+    probe,
+    schema,
+    serve,
+    token,
+)
 from gateway.cli.errors import Failure
 from gateway.config.document import ConfigError
 from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.telemetry import logs
 
-_COMMANDS = "serve check init probe explain pin journal history token schema demo"
+_COMMANDS = (init, check, serve, token, probe, explain, pin, journal, history, schema, demo)
 
 
 def main() -> int:
@@ -24,11 +35,8 @@ def main() -> int:
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in _COMMANDS.split():
-        if not find_spec(f"gateway.cli.{name}"):
-            continue
-        module = import_module(f"gateway.cli.{name}")
-        about = module.__doc__
+    for module in _COMMANDS:
+        name, about = module.__name__.rpartition(".")[2], module.__doc__
         command = commands.add_parser(name, help=about, description=about)
         module.add_arguments(command)
         command.set_defaults(run=module.run)

@@ -1,6 +1,6 @@
 """What every ledger does. Keys reach it only as digests, and never any memory content."""
 
-import os
+import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,6 +10,8 @@ from typing import Literal, NamedTuple
 from gateway.wire.jsontext import Json
 
 FORMAT = 1
+
+_random = random.Random()  # Ids must differ, and need not be secret.
 
 # Each lane has a size limit of its own, so that a flood of one kind pushes out no other.
 Lane = Literal["writes", "conflicts", "refusals"]
@@ -34,7 +36,7 @@ def newer_format(found: int) -> LedgerUnusable:
 
 
 def new_id() -> str:
-    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(6).hex()}"
+    return f"{time.time_ns() // 1_000_000:012x}{_random.getrandbits(48):012x}"
 
 
 @dataclass(slots=True, eq=False)

@@ -1,6 +1,7 @@
 """One store's locks, inside one process."""
 
 import asyncio
+from collections import Counter
 from dataclasses import dataclass
 
 from gateway.ledger.base import Lock
@@ -18,7 +19,9 @@ class LockQueue:
 
     def __init__(self) -> None:
         self._places: dict[str, _Place] = {}
-        self._writers = 0
+        self._modes = {"read": 0, "store": 0, "keys": 0}
+        self._claimed: Counter[str] = Counter()
+        self._waiting = 0
 
     def __contains__(self, lock_id: str) -> bool:
         return lock_id in self._places
@@ -29,13 +32,17 @@ class LockQueue:
 
     def hold(self, lock: Lock) -> None:
         self._places[lock.id] = _Place(lock, None)
-        self._writers += lock.mode != "read"
+        self._modes[lock.mode] += 1
+        for key in lock.keys:
+            self._claimed[key] += 1
 
     async def acquire(self, lock: Lock, seconds: float) -> bool:
-        free = not self._places or (lock.mode == "read" and not self._writers)
+        alone = lock.mode != "store" and self._modes[lock.mode] == len(self._places)
+        free = not self._places or (alone and self._claimed.keys().isdisjoint(lock.keys))
         self.hold(lock)
         if free:
             return True
+        self._waiting += 1
         turn = self._places[lock.id].turn = asyncio.get_running_loop().create_future()
         self._advance()
         granted = False
@@ -45,6 +52,7 @@ class LockQueue:
         except TimeoutError:
             pass
         finally:
+            self._waiting -= 1
             if not granted:
                 self.drop(lock.id)
         return granted
@@ -56,8 +64,11 @@ class LockQueue:
 
     def drop(self, lock_id: str) -> None:
         if place := self._places.pop(lock_id, None):
-            self._writers -= place.lock.mode != "read"
-            if self._writers or place.lock.mode != "read":
+            self._modes[place.lock.mode] -= 1
+            for key in place.lock.keys:
+                if (claims := self._claimed.pop(key)) > 1:
+                    self._claimed[key] = claims - 1
+            if self._waiting:
                 self._advance()
 
     def _advance(self) -> None:

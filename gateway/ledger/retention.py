@@ -1,5 +1,6 @@
 """What goes when the journal is pruned, on any ledger."""
 
+import functools
 import sys
 
 from gateway.config.settings import Retention
@@ -9,6 +10,7 @@ from gateway.wire.jsontext import loads
 BATCH = 500
 
 
+@functools.lru_cache(maxsize=256)
 def slot(key: str) -> str:
     """The name under which a ledger locks and records a key."""
     return digest(key, 12)

@@ -1,5 +1,6 @@
 """Revisions: short names for one state of one item, which need nothing stored."""
 
+import functools
 from hashlib import blake2b
 from typing import Any
 
@@ -13,6 +14,7 @@ def digest(value: Any, size: int = 16) -> str:
     return blake2b(dumps(value, sort=True), digest_size=size).hexdigest()
 
 
+@functools.lru_cache(maxsize=256)
 def _tag(key: str) -> str:
     return digest(key, _TAG // 2)
 

@@ -117,6 +117,8 @@ def _annotated(
 
 
 def mirrored(annotations: Mirrors, arguments: Any) -> dict[str, str]:
+    if not annotations:
+        return {}
     values = ((name, _spelled(_at(arguments, path))) for name, path in annotations.items())
     return {name: encode(value) for name, value in values if value is not None}
 

@@ -63,7 +63,7 @@ _decode = json.JSONDecoder(
 
 def loads(raw: bytes | str, nesting: int = MAX_NESTING) -> Any:
     try:
-        text = raw if isinstance(raw, str) else raw.decode("utf-8-sig")
+        text = raw if isinstance(raw, str) else raw.decode().removeprefix("\ufeff")
         value = _decode(text)
     except UnicodeDecodeError as error:
         raise BadJson(f"byte {error.start} is not UTF-8") from None
