@@ -11,6 +11,7 @@ from importlib import resources
 from operator import methodcaller
 from typing import Any, Literal
 
+from redis.asyncio.connection import parse_url
 from redis.exceptions import NoScriptError
 
 from gateway.config import settings
@@ -103,6 +104,7 @@ class RedisLedger(RedisJournal, Ledger):
     def __init__(self, ledger: settings.Ledger) -> None:
         super().__init__(ledger)
         self._retention = ledger.retention
+        self._db = str(parse_url(ledger.url).get("db", 0))
         self._known: dict[str, _Store] = {}
         self._turns: dict[str, asyncio.Future[bool]] = {}
         self._begun: dict[str, Json] = {}  # when each of our intents was recorded
@@ -123,7 +125,7 @@ class RedisLedger(RedisJournal, Ledger):
         state = self._store(store)
         if state.problem and step in ("acquire", "view", "append", "take", "remember", "recall"):
             raise LedgerDown(state.problem)
-        call |= {"origin": state.origin, "hold": state.hold_ms, "seed": new_id()}
+        call |= {"origin": state.origin, "hold": state.hold_ms, "seed": new_id(), "db": self._db}
         names = [*state.keys, *(_key(store, name) for name in keys)]
         arguments = (len(names), *names, step, dumps(call), body)
 
@@ -168,7 +170,7 @@ class RedisLedger(RedisJournal, Ledger):
         return Status(found[0], found[1], found[2], found[3] / 1000)
 
     async def _listen(self) -> None:
-        channels = [f"{state.keys[0]}:wake" for state in self._known.values() if state.served]
+        channels = [f"{state.keys[0]}:wake:{self._db}" for state in self._known.values() if state.served]
         while True:
             async for message in self._link.messages(channels):
                 for word in message.decode().split():

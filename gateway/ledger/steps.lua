@@ -2,7 +2,7 @@
 -- All of a store's keys share a hash tag, so this runs on a Cluster too.
 local meta, queue, locks, intents, records = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 local step, call, body = ARGV[1], cjson.decode(ARGV[2]), ARGV[3]
-local channel = meta .. ':wake'
+local channel = meta .. ':wake:' .. call.db  -- Channels are shared by all databases of a server.
 local FORMAT, LEASE = 1, 3000
 
 local time = redis.call('TIME')

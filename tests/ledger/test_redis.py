@@ -57,6 +57,13 @@ async def test_a_fresh_durable_redis_takes_writes_at_once_with_no_warning(
     assert warnings(caplog) == []
 
 
+async def test_a_deployment_on_another_database_is_not_taken_for_a_flush(connect, redis_server):
+    await connect(redis_server.url, hold=60)
+    await eventually(redis_server.client.pubsub_channels)
+    other = await connect(redis_server.url + "/1", hold=60)
+    assert (await other.status("team", 60)).paused == 0
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [("appendonly", "no"), ("appendfsync", "everysec"), ("maxmemory-policy", "allkeys-lru")],
