@@ -9,6 +9,7 @@ from gateway.config.document import nearest
 from gateway.config.load import Config
 from gateway.policy import decision
 from gateway.policy.access import Grant, Principal, Right
+from gateway.policy.conflict import refusal_report
 from gateway.policy.content import broken_rule
 from gateway.policy.expression import ExpressionError
 from gateway.policy.plan import RIGHTS, Plan, Policy, denial
@@ -178,7 +179,7 @@ class Explanation:
             holder = "the server" if plan.lookup else "the ledger"
             self.add("unchecked", f"the precondition, and all else that needs {holder}'s state")
         elif failed := decision.objection(plan, before or {}):
-            report = decision.refusal_report(policy, plan, before or {}, failed)
+            report = refusal_report(policy, plan, before or {}, failed)
             if self._store.enforced:
                 raise Refusal(report)
             self.add("observe", f"not enforced: {failed.reason}", self._setting("mode"))
@@ -187,7 +188,7 @@ class Explanation:
             self.add("retry", f"blind; the store is set to {setting}", self._setting("blind_retry"))
             if setting == "refuse" and self._store.enforced:
                 failed = decision.Objection("blind_retry", repeated)
-                raise Refusal(decision.refusal_report(policy, plan, before or {}, failed))
+                raise Refusal(refusal_report(policy, plan, before or {}, failed))
 
     def _case(self, tool: Tool, index: int) -> None:
         rule = tool.cases[index]

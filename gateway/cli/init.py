@@ -14,8 +14,8 @@ import yaml
 
 from gateway.cli import fit, options
 from gateway.cli.client import connect, first_contact
-from gateway.cli.draft import draft
 from gateway.cli.errors import Failure
+from gateway.cli.guesses import draft
 from gateway.cli.token import new_token
 from gateway.config.document import ConfigError, Sources
 from gateway.config.load import Config, load

@@ -8,6 +8,7 @@ from gateway.coherence.store import Store
 from gateway.ledger.base import Closing, Lock, View, new_id
 from gateway.ledger.retention import slot
 from gateway.policy import decision
+from gateway.policy.conflict import refusal_report
 from gateway.policy.decision import Items, Objection
 from gateway.policy.plan import Plan, Policy
 from gateway.policy.report import Refusal, Report
@@ -87,7 +88,7 @@ class Draft:
             if store.settings.blind_retry == "refuse":
                 objection = Objection("blind_retry", repeated)
         if objection:
-            report = decision.refusal_report(self.policy, plan, before, objection)
+            report = refusal_report(self.policy, plan, before, objection)
             if store.enforced:
                 raise Refusal(report)
             self.observed = {"mode": "observe", "reason": objection.reason}

@@ -9,6 +9,7 @@ from gateway.coherence.draft import Draft
 from gateway.coherence.lookup import look_up
 from gateway.ledger.base import Closing
 from gateway.policy import decision
+from gateway.policy.conflict import refusal_report
 from gateway.policy.decision import Item, Items, Objection
 from gateway.policy.expression import ExpressionError
 from gateway.policy.plan import targets_of
@@ -88,7 +89,7 @@ class ReadBack:
         if outcome == "conflict":
             now = list((self._items(ours=False) if self._after else self._before).values())
             objection = Objection("backend", now)
-            return decision.refusal_report(self._policy, self._plan, self._before, objection)
+            return refusal_report(self._policy, self._plan, self._before, objection)
         report = Report("failed", "The store refused the write, as it says above.")
         for key, item in (self._after or {}).items():
             if item.revision != self._before[key].revision:

@@ -37,7 +37,7 @@ class Router:
         by_name = {store.name: store for store in stores}
         self._routes = [(wildcard(r.method), wildcard(r.name), by_name[r.store]) for r in routes]
         self._indexes: dict[str, dict[str, list[Store]]] = {}
-        self._first_listing: asyncio.Future[object] | None = None
+        self._first_listing: asyncio.Task[dict[Store, Exception]] | None = None
         for store in stores:
             store.upstream.catalogue.watchers.add(self)
 
@@ -88,11 +88,9 @@ class Router:
             if method != "tools/call":  # Tool lists are kept fresh in the background.
                 await self.refresh(lists, self.stores, _TRUSTED_SECONDS)
             elif not (self._first_listing and self._first_listing.done()):
-                first = self._first_listing or asyncio.ensure_future(
-                    self.refresh(lists, self.stores, 1)
-                )
-                self._first_listing = first
-                await asyncio.shield(first)
+                if not self._first_listing:
+                    self._first_listing = asyncio.create_task(self.refresh(lists, self.stores, 1))
+                await asyncio.shield(self._first_listing)
             if not (found := self._offering(listed, name)):
                 await self.refresh(lists, self.stores, 0.1)
                 found = self._offering(listed, name)
@@ -106,12 +104,11 @@ class Router:
         found = self.index(listed).get(name)
         if found or listed != "resources/list":
             return found or []
-        templates = self.index(_TEMPLATES).items()
         fitting = [
-            s
-            for t, stores in templates
-            if wildcard(re.sub(r"\{[^}]*\}", "*", t))(name)
-            for s in stores
+            store
+            for template, stores in self.index(_TEMPLATES).items()
+            if wildcard(re.sub(r"\{[^}]*\}", "*", template))(name)
+            for store in stores
         ]
         able = [
             s for s in self.stores if "resources" in member(s.upstream.discovery, "capabilities")

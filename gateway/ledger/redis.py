@@ -170,7 +170,9 @@ class RedisLedger(RedisJournal, Ledger):
         return Status(found[0], found[1], found[2], found[3] / 1000)
 
     async def _listen(self) -> None:
-        channels = [f"{state.keys[0]}:wake:{self._db}" for state in self._known.values() if state.served]
+        channels = [
+            f"{state.keys[0]}:wake:{self._db}" for state in self._known.values() if state.served
+        ]
         while True:
             async for message in self._link.messages(channels):
                 for word in message.decode().split():

@@ -5,7 +5,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -28,11 +28,11 @@ from gateway.ledger.base import (
     View,
     new_id,
 )
+from gateway.ledger.fleeting import Fleeting
 from gateway.ledger.queue import LockQueue
 from gateway.ledger.retention import BATCH, most_entries, record_keys
 from gateway.wire.jsontext import Json, dumps, loads
 
-_MOST_NOTES = 100_000
 _EVERYTHING = "all"
 
 
@@ -76,17 +76,16 @@ class SqliteJournal(Journal):
             self._reader.close()
 
 
-class SqliteLedger(SqliteJournal, Ledger):
+class SqliteLedger(Fleeting, SqliteJournal, Ledger):
     def __init__(self, path: Path, retention: Retention) -> None:
         self._writer = database.Writer(path)
-        super().__init__(path)
+        SqliteJournal.__init__(self, path)
+        Fleeting.__init__(self)
         self._retention = retention
         self._queues: defaultdict[str, LockQueue] = defaultdict(LockQueue)
         self._intents: defaultdict[str, dict[str, tuple[Json, float]]] = defaultdict(dict)
         self._generations: dict[str, str] = {}
         self._secrets: dict[str, bytes] = {}
-        self._notes: OrderedDict[tuple[str, str], tuple[str, float]] = OrderedDict()
-        self._buckets: dict[tuple[str, str], float] = {}
         self._tick = 0  # Only the writer's thread touches it.
 
     @classmethod
@@ -226,8 +225,7 @@ class SqliteLedger(SqliteJournal, Ledger):
             db.execute("REPLACE INTO bindings VALUES (?, ?, ?, ?)", row)
 
     async def prune(self) -> dict[str, float]:
-        now = time.monotonic()
-        self._buckets = {name: full for name, full in self._buckets.items() if full > now}
+        self.forget_full_buckets()
         while await self._writer.run(self._prune_some):
             pass
         return await self._writer.run(self._ages)
@@ -253,25 +251,6 @@ class SqliteLedger(SqliteJournal, Ledger):
             if oldest := db.execute(query, (store, lane)).fetchone()[0]:
                 ages[store] = max(ages.get(store, 0), time.time() - oldest / 1e6)
         return ages
-
-    async def take(self, store: str, bucket: str, calls: int, seconds: float) -> float:
-        now = time.monotonic()
-        ahead = max(self._buckets.get((store, bucket), now) - now, 0) + seconds / calls
-        if ahead > seconds * (1 + 1e-9):
-            return ahead - seconds
-        self._buckets[store, bucket] = now + ahead
-        return 0
-
-    async def remember(self, store: str, notes: dict[str, str], seconds: float) -> None:
-        for name, value in notes.items():
-            self._notes[store, name] = value, time.monotonic() + seconds
-            self._notes.move_to_end((store, name))
-            if len(self._notes) > _MOST_NOTES:
-                self._notes.popitem(last=False)
-
-    async def recall(self, store: str, names: Sequence[str]) -> list[str | None]:
-        found = (self._notes.get((store, name), ("", 0)) for name in names)
-        return [value if until > time.monotonic() else None for value, until in found]
 
     async def close(self) -> None:
         await super().close()

@@ -81,12 +81,13 @@ class Rig:
             }
             for n in range(stores)
         }
+        (home := self.directory / str(port)).mkdir()  # A running gateway follows its files.
         config = write_config(
-            self.directory / f"{port}.yaml",
+            home / "gateway.yaml",
             {"s0": store} if store else own,
             listen=f"127.0.0.1:{port}",
             admin={"listen": f"127.0.0.1:{admin}"},
-            ledger={"url": ledger or f"sqlite:///{port}.db"},
+            ledger={"url": ledger or "sqlite:///ledger.db"},
         )
         env = (
             {"OTEL_EXPORTER_OTLP_ENDPOINT": self.backend.url.removesuffix("/mcp")} if traces else {}

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 import pytest
 import yaml
 
-from gateway.cli.draft import draft
+from gateway.cli.guesses import draft
 from gateway.cli.service import running, until_ready
 from gateway.config.load import load
 from tests.support.agent import Agent
