@@ -213,8 +213,9 @@ class Backend(Model):
             raise ValueError("`tls` needs a `url` that starts with https://")
         if urlsplit(self.url or "").username is not None:
             raise ValueError("put credentials in `headers`, not in `url`")
-        if any(name.lower().startswith(("mcp-", "content-", "transfer-")) for name in self.headers):
-            raise ValueError("the gateway sets Mcp-*, Content-* and Transfer-*; remove them")
+        for name in self.headers:
+            if re.fullmatch(r"(?i)(mcp|content|transfer)-.*|accept(-encoding)?", name):
+                raise ValueError(f"the gateway sets the header {name} itself; remove it")
         return self
 
     def identity(self) -> Any:

@@ -36,13 +36,15 @@ class Plan:
     variables: Json
     if_match: IfMatch
     targets: dict[str, Json]  # by key, as the call spells it
+    _signature: str = ""
 
     def scope(self, result: Json | None = None, **more: Any) -> Scope:
         return Scope(result, args=self.arguments, vars=self.variables, **more)
 
     def signature(self) -> str:
         """The same for two calls that differ only in `if_match`."""
-        return digest([self.tool.name, self.arguments])
+        self._signature = self._signature or digest([self.tool.name, self.arguments])
+        return self._signature
 
 
 class Policy:

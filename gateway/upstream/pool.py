@@ -156,7 +156,6 @@ class Pool:
         fixed = {"host": origin.host_port_subcomponent, "user-agent": "coherence-gateway"}
         fixed |= {name.lower(): value for name, value in headers.items()}
         fixed["accept-encoding"] = "identity"
-        fixed.pop("accept", None)
         self._fixed = "".join(f"{name}: {value}\r\n" for name, value in fixed.items())
         self._idle: deque[_Link] = deque()
         self._closed = False

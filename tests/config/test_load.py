@@ -43,6 +43,7 @@ def read(tmp_path):
         (STORE + "    headers: {Authorization: '${NOT_SET_ANYWHERE}'}\n", 7, "is not set"),
         (STORE + "    headers: {A: '${file:missing}'}\n", 7, "cannot read"),
         (STORE + '    headers: {A: "a\\nb"}\n', 7, "one line of ASCII"),
+        (STORE + "    headers: {accept: x}\n", 2, "sets the header accept itself"),
         (STORE + "listen: 0.0.0.0:8080\n", 7, "without `auth`"),
         (STORE + "listen: 8080\n", 7, "host:port"),
         (STORE + "auth:\n", 7, "has no value"),
