@@ -36,8 +36,8 @@ def refusal_report(policy: Policy, plan: Plan, before: Items, failed: Objection)
     message = "Your write was not made: " + _what_happened(failed)
     if convergent:
         message += (
-            " The store already holds what you meant to write. If you only wanted that, you are"
-            " done; if your change was to count in addition to theirs, go on."
+            " The store already holds what you meant to write, so you are done, unless your"
+            " change was to come on top of theirs, as in counting. If it was:"
         )
     message += " " + _next_step(plan, failed, all("revision" in each for each in shown))
     return Report("conflict", message, shown, failed.reason, convergent)

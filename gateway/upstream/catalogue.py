@@ -91,7 +91,8 @@ class Catalogue:
         entries: dict[str, Json] = {}
         rest: Json = {}
         ttl = float("inf")
-        offered = capability in connection.capabilities
+        # Some servers have tools without saying so, and clients list them all the same.
+        offered = capability == "tools" or capability in connection.capabilities
         for page in await self._pages(method, seconds) if offered else ():
             found = page.get(field)
             for entry in found if isinstance(found, list) else ():

@@ -82,3 +82,8 @@ async def test_a_header_mismatch_upstream_renews_the_tools(gateway, backend):
     assert (await old.call("read_note", name="a")).error["code"] == -32020
     await old.call("read_note", name="a")
     assert backend.calls("read_note")[-1].headers["Mcp-Param-Note"] == "a"
+
+
+async def test_tools_are_listed_even_if_the_server_does_not_declare_them(serve, backend):
+    backend.always["server/discover"] = lambda seen: backend.serve(seen) | {"capabilities": {}}
+    assert "read_note" in await (await serve(backend.store())).alice.tools()
