@@ -22,7 +22,9 @@ class ReadBack:
     def __init__(self, draft: Draft, entry: Json) -> None:
         self._store, self._policy, self._plan = draft.store, draft.policy, draft.plan
         self._before, self._entry, plan = draft.before, entry, draft.plan
-        self._generation = entry["id"] if plan.rule.wholesale else draft.generation
+        self._generation = draft.generation
+        if plan.rule.wholesale:
+            self._generation = records.after_wholesale(entry["id"])
         self._patience = draft.policy.patience(plan.rule)
         self._targets = dict(plan.targets)  # and the keys that the write created
         self._after: Items | None = None  # None unless it was read

@@ -13,7 +13,16 @@ _GONE = ""  # a record's `revision` for an absent item; None means that it is no
 
 def _basis(policy: Policy, generation: str) -> str:
     """A record from another pack, or from before a write to the whole store, proves nothing."""
-    return policy.fingerprint + generation[-8:]
+    return policy.fingerprint + generation[16:24]
+
+
+def after_wholesale(entry: str) -> str:
+    """The generation that a write to the whole store starts. A loss of state keeps its "/..."."""
+    return f"{entry}/{entry[-8:]}"
+
+
+def _last_wholesale(generation: str) -> str | None:
+    return generation.partition("/")[2] or None
 
 
 def version(policy: Policy, generation: str, key: str, entry: str | None) -> str:
@@ -27,9 +36,11 @@ def counted(policy: Policy, view: View, key: str) -> Item:
     facts = record.facts if record else {}
     current = version(policy, view.generation, key, facts.get("version"))
     item = Item(key, False, False, current, looked_up=False, successor=facts.get("successor"))
+    # Only a write to the whole store can have removed it unseen. Were it forgotten on any other
+    # ground, an upsert could replace it without a revision.
+    if facts and facts.get("wholesale") == _last_wholesale(view.generation):
+        item.gone, item.exists = facts["revision"] == _GONE, bool(facts["revision"])
     if facts.get("basis") == _basis(policy, view.generation):
-        item.gone = facts["revision"] == _GONE
-        item.exists = bool(facts["revision"])
         item.writer, item.written_at = facts.get("writer"), facts.get("at")
     return item
 
@@ -63,6 +74,7 @@ def records(
             "drifted": item.drifted or None,
             "successor": item.successor,
             "version": entry if policy.counts_versions else None,
+            "wholesale": _last_wholesale(generation) if policy.counts_versions else None,
         }
         known = _GONE if item.gone else item.revision if item.exists else None
         facts = {"basis": _basis(policy, generation), "revision": known}

@@ -36,7 +36,9 @@ async def close_orphan(store: Store, intent: Json, trace: Trace) -> None:
     """Every writer does this before its own write, so the first to finish read the truth."""
     entry = {**intent["entry"], "outcome": "unknown"}
     view = await store.ledger.view(store.name, [slot(key) for key in entry["keys"]])
-    closing = Closing(entry, generation=entry["id"] if intent["wholesale"] else None)
+    closing = Closing(entry)
+    if intent["wholesale"]:
+        closing.generation = records.after_wholesale(entry["id"])
     if store.policy:
         generation = closing.generation or view.generation
         items = await _found(store, intent, trace)

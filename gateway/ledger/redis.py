@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from importlib import resources
 from operator import methodcaller
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
-from redis.asyncio.connection import parse_url
 from redis.exceptions import NoScriptError
 
 from gateway.config import settings
@@ -104,7 +104,7 @@ class RedisLedger(RedisJournal, Ledger):
     def __init__(self, ledger: settings.Ledger) -> None:
         super().__init__(ledger)
         self._retention = ledger.retention
-        self._db = str(parse_url(ledger.url).get("db", 0))
+        self._db = urlsplit(ledger.url).path.strip("/") or "0"
         self._known: dict[str, _Store] = {}
         self._turns: dict[str, asyncio.Future[bool]] = {}
         self._begun: dict[str, Json] = {}  # when each of our intents was recorded

@@ -26,7 +26,7 @@ if known_server ~= server or forgotten then
   if format or forgotten or (listeners[2] or 0) > 0 then
     paused_until = math.max(paused_until, now + math.max(hold, call.hold))
   end
-  epoch, generation = call.seed, call.seed
+  epoch, generation = call.seed, call.seed .. (string.match(generation or '', '/.*') or '')
   redis.call('DEL', queue, locks)
   redis.call('HSET', meta, 'format', FORMAT, 'server', server, 'epoch', epoch,
     'generation', generation, 'paused_until', whole(paused_until))

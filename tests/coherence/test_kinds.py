@@ -321,3 +321,21 @@ async def test_a_write_that_has_yet_to_show_keeps_its_lock(guard, backend, fault
     assert (
         await gateway.bob.call("write_note", name="a", text="rival")
     ).outcome == "precondition_required"
+
+
+async def test_a_counted_item_needs_a_revision_after_a_restart_of_redis_or_a_new_pack(
+    serve, backend, redis_server
+):
+    store, ledger = backend.store(timeouts={"write": 1, "settle": 0}), {"url": redis_server.url}
+    gateway = await serve(store | {"policy": COUNTED}, ledger=ledger)
+    await gateway.alice.call("write_note", name="cleared", text="1")
+    await gateway.alice.call("list_notes")
+    await gateway.alice.call("write_note", name="a", text="1")
+    redis_server.kill()
+    redis_server.start()
+    tools = COUNTED["tools"] | {"write_note": {"kind": "upsert", "keys": "[args['name']]"}}
+    gateway = await serve(store | {"policy": {"tools": tools}}, ledger=ledger)
+    await eventually(lambda: gateway.metric("coherence_ledger_up", store="team"))
+    bob = gateway.bob
+    assert (await bob.call("write_note", name="a", text="2")).outcome == "precondition_required"
+    assert (await bob.call("write_note", name="cleared", text="2")).outcome == "unverified"
