@@ -22,7 +22,8 @@ os.environ["PATH"] = os.pathsep.join([str(TOOLS / "conda/bin"), os.environ["PATH
 
 # Below the ports that the kernel hands out, and apart for each test process, so that a port
 # stays free between being chosen and being used, and while its server is restarted.
-_ports = count(os.getpid() % 50 * 400)
+_worker = os.environ.get("PYTEST_XDIST_WORKER")
+_ports = count(int(_worker[2:]) * 5000 if _worker else os.getpid() % 50 * 400)
 
 
 def free_port():
