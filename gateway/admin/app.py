@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -13,6 +12,7 @@ from gateway.admin import api, pages
 from gateway.coherence.runtime import Runtime
 from gateway.config.hosts import Hosts
 from gateway.config.values import is_loopback
+from gateway.policy.access import token_digest
 
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -67,7 +67,7 @@ def _fingerprint(request: web.Request) -> str:
         with suppress(ValueError):
             token = base64.b64decode(credential).decode().partition(":")[2]
     token = token.strip()
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest() if token else ""
+    return token_digest(token) if token else ""
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:

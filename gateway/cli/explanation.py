@@ -125,9 +125,7 @@ class Explanation:
             if self._store.enforced or refusal.report.outcome == "forbidden":
                 raise
             report = refusal.report
-        rights = {right for rule in tool.cases for right in RIGHTS[rule.kind]}
-        unlimited = all(policy.access.grant(self._principal, right) for right in rights)
-        if self._store.enforced or not unlimited:
+        if self._store.enforced or not policy.may_make_any_call(self._principal, tool):
             raise Refusal(report)
         self.add("observe", f"sent on unobserved: {report.message}", self._setting("mode"))
         if any(rule.kind != "read" for rule in tool.cases):

@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import dataclasses
-import hashlib
 import json
 import secrets
 import signal
@@ -24,7 +23,7 @@ from gateway.cli.service import running, until_ready
 from gateway.config.load import Config, load
 from gateway.config.packs import place
 from gateway.config.settings import Backend, RateLimits, Settings
-from gateway.policy.access import Grant
+from gateway.policy.access import Grant, token_digest
 from gateway.policy.expression import ExpressionError
 from gateway.policy.pack import Pack
 from gateway.telemetry import logs
@@ -188,7 +187,7 @@ async def _own_gateway(config: Config, store: str, pack: Pack) -> AsyncIterator[
     """Agents of a gateway with its own ports, tokens and ledger, so that a live one can stay up."""
     tokens = [secrets.token_urlsafe(32) for _ in range(WRITERS)]
     admitted = [
-        {"principal": f"probe-{index}", "sha256": hashlib.sha256(token.encode()).hexdigest()}
+        {"principal": f"probe-{index}", "sha256": token_digest(token)}
         for index, token in enumerate(tokens)
     ]
     unhindered = {

@@ -1,13 +1,12 @@
 """Make a static token, and the config line that admits it."""
 
 import argparse
-import hashlib
 import json
 import re
 import secrets
 
 from gateway.cli.errors import Failure
-from gateway.policy.access import is_reserved
+from gateway.policy.access import is_reserved, token_digest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +19,7 @@ def new_token(name: str) -> tuple[str, str]:
     token = "cg_" + secrets.token_urlsafe(32)
     plain = re.fullmatch(r"[A-Za-z][A-Za-z0-9_.@-]*", name) and name.lower() != "null"
     principal = name if plain else json.dumps(name, ensure_ascii=False).replace("${", "$${")
-    fingerprint = hashlib.sha256(token.encode()).hexdigest()
-    return token, f'- {{principal: {principal}, sha256: "{fingerprint}"}}'
+    return token, f'- {{principal: {principal}, sha256: "{token_digest(token)}"}}'
 
 
 async def run(args: argparse.Namespace) -> int:

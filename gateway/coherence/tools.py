@@ -12,7 +12,7 @@ from gateway.coherence.store import Store
 from gateway.coherence.write import guarded_write
 from gateway.ledger.base import LedgerDown
 from gateway.policy.expression import ExpressionError
-from gateway.policy.plan import RIGHTS, Plan, Policy
+from gateway.policy.plan import Plan, Policy
 from gateway.policy.report import Refusal, Report, quoted
 from gateway.policy.tool import Tool
 from gateway.upstream.channel import NotSent, UpstreamError
@@ -38,7 +38,7 @@ async def call_tool(store: Store, call: Call, check_headers: CheckHeaders) -> Js
             plan = _plan(store, policy, call, tool)
             return await _guarded(store, policy, call, plan)
         except Refusal as refusal:
-            if store.enforced or not _may_pass(store, call, tool, refusal.report):
+            if store.enforced or not _may_pass(policy, call, tool, refusal.report):
                 raise
         return await _unobserved(store, call, tool)
     except Replay as replay:
@@ -119,15 +119,11 @@ def _undecidable(store: Store, error: ExpressionError) -> Refusal:
     return Refusal(Report("invalid", f"On these arguments {error}."))
 
 
-def _may_pass(store: Store, call: Call, tool: Tool, report: Report) -> bool:
-    """Whether observe mode sends on a call that it could not observe.
-
-    It does if the caller has every right that the call could turn out to need, for every key.
-    """
+def _may_pass(policy: Policy, call: Call, tool: Tool, report: Report) -> bool:
+    """Whether observe mode sends on a call that it could not observe."""
     if report.outcome in ("forbidden", "rate_limited") or call.idempotency_key is not None:
         return False
-    rights = {right for rule in tool.cases for right in RIGHTS[rule.kind]}
-    return all(store.access.grant(call.principal, right) for right in rights)
+    return policy.may_make_any_call(call.principal, tool)
 
 
 async def _unobserved(store: Store, call: Call, tool: Tool) -> Json:

@@ -1,11 +1,10 @@
 """Who is calling. It comes from the credential, and never from what the client says of itself."""
 
-import hashlib
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from gateway.config.settings import Settings
-from gateway.policy.access import ANONYMOUS, Principal
+from gateway.policy.access import ANONYMOUS, Principal, token_digest
 from gateway.wire.jsontext import Json
 from gateway.wire.messages import UNAUTHENTICATED, RpcError
 
@@ -42,7 +41,7 @@ class Identity:
         scheme, _, token = (authorization or "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             raise unauthenticated("send your token as `Authorization: Bearer <token>`")
-        fingerprint = hashlib.sha256(token.encode(errors="surrogateescape")).hexdigest()
+        fingerprint = token_digest(token)
         if principal := self._tokens.get(fingerprint):
             return principal
         if not self._verifier:

@@ -11,8 +11,6 @@ from gateway.wire import headers, jsontext
 from gateway.wire import messages as mcp
 from gateway.wire.messages import RpcError
 
-_LARGE = 256 * 1024  # From this size on, parsing is done aside, so that others get their turns.
-
 _UPLOAD_SECONDS = 60
 _ONCE = ("mcp-", "authorization", "origin", "idempotency-key")
 
@@ -62,9 +60,7 @@ def _too_large(limit: int) -> RpcError:
 
 async def decode(body: bytes, limits: Limits) -> Any:
     try:
-        if len(body) > _LARGE:
-            return await asyncio.to_thread(jsontext.loads, body, limits.nesting)
-        return jsontext.loads(body, limits.nesting)
+        return await jsontext.loads_aside(body, limits.nesting)
     except jsontext.TooDeep as error:
         raise RpcError(mcp.INVALID_REQUEST, f"Invalid request: {error} (limits.nesting).") from None
     except jsontext.BadJson as error:

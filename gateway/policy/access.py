@@ -2,6 +2,7 @@
 
 import fnmatch
 import functools
+import hashlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +30,11 @@ class Principal:
 
 
 ANONYMOUS = Principal.of("anonymous")
+
+
+def token_digest(token: str) -> str:
+    """What a config holds in place of a token. A header's bytes need not be UTF-8."""
+    return hashlib.sha256(token.encode(errors="surrogateescape")).hexdigest()
 
 
 def is_reserved(name: str) -> bool:

@@ -65,6 +65,11 @@ class Policy:
         rights = (right for rule in tool.cases for right in RIGHTS[rule.kind])
         return any(self.access.holds(principal, right) for right in rights)
 
+    def may_make_any_call(self, principal: Principal, tool: Tool) -> bool:
+        """Whether the caller has every right that a call could turn out to need, for every key."""
+        rights = {right for rule in tool.cases for right in RIGHTS[rule.kind]}
+        return all(self.access.grant(principal, right) for right in rights)
+
     def plan(self, principal: Principal, tool: Tool, given: Any) -> Plan:
         """Raises Refusal, or ExpressionError."""
         # If one more scope would let it try, `authorize` says which, once the keys are known.

@@ -13,7 +13,6 @@ from gateway.wire.jsontext import Json, member
 
 Notify = Callable[[Json], None]
 
-_THREAD_BYTES = 256 * 1024
 _HEAD_ID = re.compile(rb'\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d{1,18})\b')
 _TAIL_ID = re.compile(rb'[^\\]"id"\s*:\s*(\d{1,18})\s*(?:,\s*"jsonrpc"\s*:\s*"2.0"\s*)?\}\s*$')
 
@@ -98,9 +97,8 @@ class Channel(ABC):
 
 
 async def decode(raw: bytes) -> Json:
-    """Raises BadJson. A long message is parsed aside, so that other callers get their turns."""
-    large = len(raw) > _THREAD_BYTES
-    message = await asyncio.to_thread(jsontext.loads, raw) if large else jsontext.loads(raw)
+    """Raises BadJson."""
+    message = await jsontext.loads_aside(raw)
     if not isinstance(message, dict) or not isinstance(message.get("method", ""), str):
         raise jsontext.BadJson("it is not a JSON-RPC message")
     return message

@@ -4,6 +4,7 @@ The fast parsers round long numbers, reject lone surrogates or keep the last of 
 keys. A proxy may do none of these, so parsing is the standard library's.
 """
 
+import asyncio
 import json
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -13,6 +14,8 @@ import orjson
 Json = dict[str, Any]
 
 MAX_NESTING = 200
+
+_LARGE = 256 * 1024
 
 
 class BadJson(ValueError):
@@ -74,6 +77,13 @@ def loads(raw: bytes | str, nesting: int = MAX_NESTING) -> Any:
     if text.count("{") + text.count("[") > nesting and depth(value) > nesting:
         raise TooDeep(nesting)
     return value
+
+
+async def loads_aside(raw: bytes, nesting: int = MAX_NESTING) -> Any:
+    """A long text is parsed on another thread, so that other callers get their turns."""
+    if len(raw) > _LARGE:
+        return await asyncio.to_thread(loads, raw, nesting)
+    return loads(raw, nesting)
 
 
 def depth(value: Any) -> int:

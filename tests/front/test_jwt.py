@@ -9,15 +9,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gateway.config.load import load
 from gateway.front import jwt as verifier
-from tests.front.provider import AUDIENCE, Provider, new_key
+from tests.front.provider import AUDIENCE, new_key
 from tests.support.agent import Agent
 from tests.support.gateways import write_config
-
-
-@pytest.fixture
-async def provider():
-    async with Provider() as started:
-        yield started
 
 
 @pytest.fixture

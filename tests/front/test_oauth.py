@@ -8,7 +8,7 @@ from mcp import Client
 from mcp.client.oauth import ClientCredentialsAuth, OAuthError
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.front.provider import AUDIENCE, CLIENT, SECRET, Provider
+from tests.front.provider import AUDIENCE, CLIENT, SECRET
 from tests.support.agent import REPORT
 from tests.support.processes import free_port
 
@@ -18,12 +18,6 @@ ACCESS = [
     {"who": ["scope:notes.write"], "may": ["add"], "keys": ["notes/*"]},
     {"who": ["scope:notes.correct"], "may": ["correct"], "keys": ["notes/*"]},
 ]
-
-
-@pytest.fixture
-async def provider():
-    async with Provider() as started:
-        yield started
 
 
 @pytest.fixture
