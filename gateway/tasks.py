@@ -1,14 +1,24 @@
-"""Background tasks that have an owner, so that none is lost or outlives it."""
+"""Work beside a request: background tasks that have an owner, and threads for large values."""
 
 import asyncio
 import contextvars
 import logging
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, ParamSpec, TypeVar
 
 log = logging.getLogger(__name__)
 
+_P = ParamSpec("_P")
 _T = TypeVar("_T")
+
+_LARGE = 32 * 1024  # bytes of JSON
+
+
+async def off_loop(size: int, work: Callable[_P, _T], *args: _P.args, **more: _P.kwargs) -> _T:
+    """Run `work`; on a thread if its input is large, so that other callers get their turns."""
+    if size > _LARGE:
+        return await asyncio.to_thread(work, *args, **more)
+    return work(*args, **more)
 
 
 class Tasks:

@@ -11,8 +11,8 @@ from mcp.client.streamable_http import streamable_http_client
 
 from gateway.config import settings
 from gateway.config.load import load
-from gateway.policy.model import Model
-from gateway.policy.pack import Pack
+from gateway.model import Model
+from gateway.packs.pack import Pack
 from tests.support.certificates import issue
 from tests.support.gateways import server_filesystem, token, token_entry
 from tests.support.processes import ROOT

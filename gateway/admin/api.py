@@ -10,11 +10,11 @@ from aiohttp import web
 
 from gateway.admin.summary.child import Child, CountingFailed
 from gateway.admin.summary.question import Question
-from gateway.coherence.runtime import Runtime
-from gateway.coherence.store import Store
 from gateway.config.document import nearest
 from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.ledger.journal import OUTCOMES, Query, Reader, parse_time, timestamp
+from gateway.stores.runtime import Runtime
+from gateway.stores.store import Store
 from gateway.telemetry.logs import redacted
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json

@@ -5,8 +5,8 @@ from aiohttp.typedefs import Handler
 
 from gateway.admin import api, health, operations, pages, rights
 from gateway.admin.summary.child import Child
-from gateway.coherence.runtime import Runtime
 from gateway.config.hosts import Hosts
+from gateway.stores.runtime import Runtime
 
 _OPENABLE = {"/healthz": "health", "/readyz": "health", "/metrics": "metrics"}
 _LONGEST_LINE = 64 * 1024  # A query may name the longest key, at 12 bytes a character.

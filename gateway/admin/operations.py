@@ -9,15 +9,16 @@ from pydantic import Field, StrictBool, ValidationError, model_validator
 
 from gateway.admin.api import RUNTIME, accept_only, parameter, problem, reply, using_the_ledger
 from gateway.admin.rights import require
-from gateway.coherence import actions, history
-from gateway.coherence.forget import forget
-from gateway.coherence.revert import revert
-from gateway.coherence.revert_selection import Selection, StoreName, Text
-from gateway.coherence.runtime import Runtime
 from gateway.config.private import canonical
 from gateway.failure import Failure
 from gateway.ledger.journal import parse_time
-from gateway.policy.model import Model
+from gateway.model import Model
+from gateway.operations import actions
+from gateway.operations.forget.forget import forget
+from gateway.operations.history import past
+from gateway.operations.revert.revert import revert
+from gateway.operations.revert.selection import Selection, StoreName, Text
+from gateway.stores.runtime import Runtime
 from gateway.telemetry.logs import redacted
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
@@ -87,9 +88,9 @@ def _as_problems() -> Iterator[None]:
     try:
         with using_the_ledger():
             yield
-    except history.NotFound as error:
+    except past.NotFound as error:
         raise problem(web.HTTPNotFound, str(error)) from None
-    except history.Unavailable as error:
+    except past.Unavailable as error:
         raise problem(web.HTTPServiceUnavailable, redacted(str(error))) from None
     except Failure as error:
         raise problem(web.HTTPBadRequest, str(error)) from None
@@ -140,21 +141,21 @@ async def _suspended(request: web.Request) -> web.Response:
 @routes.get("/api/v1/item")
 async def _item(request: web.Request) -> web.Response:
     with _as_problems():
-        past = await _past(request, optional=("at", "revision"))
+        item = await _past(request, optional=("at", "revision"))
         if "at" in request.query and "revision" in request.query:
             raise Failure("Give only one of `at` and `revision`.")
         at = parameter(request, "at", parse_time, None)
-        return reply(await past.state(at, request.query.get("revision")))
+        return reply(await item.state(at, request.query.get("revision")))
 
 
 @routes.get("/api/v1/diff")
 async def _diff(request: web.Request) -> web.Response:
     with _as_problems():
-        past, query = await _past(request, "before", "after"), request.query
-        return reply({"changes": await past.changes(query["before"], query["after"])})
+        item, query = await _past(request, "before", "after"), request.query
+        return reply({"changes": await item.changes(query["before"], query["after"])})
 
 
-async def _past(request: web.Request, *needed: str, optional: tuple[str, ...] = ()) -> history.Past:
+async def _past(request: web.Request, *needed: str, optional: tuple[str, ...] = ()) -> past.Past:
     require(request, "content")
     runtime, query, needed = request.app[RUNTIME], request.query, ("store", "key", *needed)
     accept_only(request, *needed, *optional)
@@ -162,5 +163,5 @@ async def _past(request: web.Request, *needed: str, optional: tuple[str, ...] = 
         if name not in query:
             raise Failure(f"The parameter `{name}` is missing.")
     store = canonical(query["store"])
-    await history.require_past(runtime.config, runtime.ledger, store)
-    return history.Past(runtime.config, runtime.ledger, store, query["key"])
+    await past.require_past(runtime.config, runtime.ledger, store)
+    return past.Past(runtime.config, runtime.ledger, store, query["key"])

@@ -13,10 +13,10 @@ from urllib.parse import urlencode
 from aiohttp import web
 
 from gateway.admin.api import RUNTIME, problem, reply
-from gateway.coherence.actions import system_operator
 from gateway.config.hosts import Hosts
 from gateway.config.settings import OperatorRight
 from gateway.config.values import is_loopback
+from gateway.operations.actions import system_operator
 from gateway.policy.access import token_digest
 
 RIGHTS: tuple[OperatorRight, ...] = get_args(OperatorRight)

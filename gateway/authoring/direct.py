@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from gateway.authoring.drafting.actions import actions_of
-from gateway.policy.expression import ExpressionError, Scope
-from gateway.policy.pack import Pack, case_for
+from gateway.cel.expression import ExpressionError, Scope
+from gateway.packs.pack import Pack, case_for
 from gateway.wire.jsontext import Json
 
 

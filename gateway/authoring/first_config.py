@@ -16,7 +16,7 @@ from gateway.config.document import ConfigError, Sources
 from gateway.config.load import Config, load
 from gateway.config.packs import load_pack, shipped
 from gateway.failure import Failure
-from gateway.policy.pack import Pack
+from gateway.packs.pack import Pack
 from gateway.wire.jsontext import Json
 
 STORE = "memory"

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
+from gateway.cel.expression import Expression, ExpressionError, Scope
 from gateway.config.document import nearest
-from gateway.policy.expression import Expression, ExpressionError, Scope
-from gateway.policy.model import Path, Problem
-from gateway.policy.pack import Pack, Rule
-from gateway.policy.problems import placed_lookups
-from gateway.policy.toolbox import Toolbox
+from gateway.model import Path, Problem
+from gateway.packs.pack import Pack, Rule
+from gateway.packs.problems import placed_lookups
+from gateway.policy.tools.toolbox import Toolbox
 from gateway.wire.jsontext import Json
 
 # A field of `args`, and not a method such as `args.exists(...)`.

@@ -9,7 +9,7 @@ from gateway.authoring.files import replace_whole
 from gateway.authoring.layout import layout
 from gateway.config.load import Config
 from gateway.failure import Failure
-from gateway.policy.toolbox import is_pinned, pinned_part
+from gateway.policy.tools.toolbox import is_pinned, pinned_part
 from gateway.upstream.channel import UpstreamError
 from gateway.wire.jsontext import Json
 from gateway.wire.messages import RpcError

@@ -9,7 +9,7 @@ from gateway.cli import options
 from gateway.config.load import Config, load
 from gateway.config.packs import place
 from gateway.failure import Failure
-from gateway.policy.toolbox import Toolbox
+from gateway.policy.tools.toolbox import Toolbox
 from gateway.telemetry import logs
 
 

@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from gateway.coherence.history import require_past
 from gateway.config.load import Config, load
 from gateway.config.private import family
 from gateway.ledger.base import Journal
 from gateway.ledger.journal import Reader, parse_time
 from gateway.ledger.opening import open_journal
+from gateway.operations.history.past import require_past
 from gateway.telemetry.logs import printable
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json

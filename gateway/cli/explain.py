@@ -2,7 +2,7 @@
 
 import argparse
 
-from gateway.authoring.explain import Question, explain
+from gateway.authoring.explain.question import Question, explain
 from gateway.cli import options
 from gateway.config.load import load
 from gateway.telemetry import logs

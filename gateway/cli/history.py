@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from gateway.cli import entries, options
-from gateway.coherence.history import NOT_KEPT, Past, may_have_changed, revision_in
 from gateway.config.private import canonical
 from gateway.ledger.journal import Query, Reader
+from gateway.operations.history.past import NOT_KEPT, Past, may_have_changed, revision_in
 from gateway.wire.jsontext import Json
 
 

@@ -11,7 +11,7 @@ from gateway.authoring.client import Client, connect, explained, first_contact
 from gateway.authoring.drafting.guesses import guessed_draft
 from gateway.authoring.drafting.tried import WARNING, Draft, Drafter
 from gateway.authoring.first_config import STORE, FirstConfig, recognise, require_new
-from gateway.authoring.probe import RACES, Probe
+from gateway.authoring.probe.probe import RACES, Probe
 from gateway.authoring.tokens import new_token
 from gateway.cli import consent, options, probe
 from gateway.config.load import load

@@ -7,7 +7,7 @@ import sys
 from gateway.authoring import pins
 from gateway.cli import consent, options
 from gateway.failure import Failure
-from gateway.policy.revision import digest
+from gateway.wire.digest import digest
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

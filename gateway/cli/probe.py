@@ -7,8 +7,8 @@ import signal
 import sys
 import textwrap
 
-from gateway.authoring.probe import DIRECTLY, GUARDED, Findings, Probe
-from gateway.authoring.questions import QUESTIONS, Answer
+from gateway.authoring.probe.probe import DIRECTLY, GUARDED, Findings, Probe
+from gateway.authoring.probe.questions import QUESTIONS, Answer
 from gateway.cli import consent, options
 from gateway.telemetry import logs
 from gateway.wire.jsontext import Json

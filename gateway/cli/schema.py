@@ -4,7 +4,7 @@ import argparse
 import json
 
 from gateway.config.settings import Settings
-from gateway.policy.pack import Pack
+from gateway.packs.pack import Pack
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

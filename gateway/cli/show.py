@@ -4,9 +4,9 @@ import argparse
 import sys
 
 from gateway.cli import entries, options
-from gateway.coherence.history import Past
 from gateway.config.private import canonical
 from gateway.failure import Failure
+from gateway.operations.history.past import Past
 from gateway.wire import jsontext
 
 

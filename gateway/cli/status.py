@@ -6,8 +6,8 @@ import shlex
 from pathlib import Path
 
 from gateway.admin.rights import sign_in_link
+from gateway.laptop import saved_config
 from gateway.service import presence
-from gateway.stdio import home
 from gateway.telemetry.logs import printable
 from gateway.wire.jsontext import Json
 
@@ -25,7 +25,9 @@ async def run(args: argparse.Namespace) -> int:
         for each in presence.everyone()
     ]
     serving = {row["config"] for row in rows}
-    ended = [_row(each, None, None) for each in home.every_config() if str(each) not in serving]
+    ended = [
+        _row(each, None, None) for each in saved_config.every_config() if str(each) not in serving
+    ]
     rows += ended if args.all else []
     if args.json:
         print(json.dumps(rows, indent=2))
@@ -38,8 +40,12 @@ async def run(args: argparse.Namespace) -> int:
 
 def _row(config: Path, pid: int | None, console: str | None) -> Json:
     row: Json = {"pid": pid, "config": str(config), "console": console}
-    if (places := home.places(config)) is not None:
-        row |= {"store": home.STORE, "data": places, "log": str(config.with_name(home.LOG))}
+    if (places := saved_config.places(config)) is not None:
+        row |= {
+            "store": saved_config.STORE,
+            "data": places,
+            "log": str(config.with_name(saved_config.LOG)),
+        }
     return row
 
 

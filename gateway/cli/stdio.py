@@ -6,12 +6,12 @@ import signal
 from pathlib import Path
 
 from gateway.failure import Failure
-from gateway.stdio import pipes
-from gateway.stdio.joining import LocalLink
-from gateway.stdio.link import TOKEN_VARIABLE, Link
-from gateway.stdio.places import Entry, identify
-from gateway.stdio.recognition import pack_of
-from gateway.stdio.relay import Relay
+from gateway.laptop.autostart import LocalLink
+from gateway.laptop.data_location import Entry, identify
+from gateway.laptop.detect_pack import pack_of
+from gateway.laptop.relay import pipes
+from gateway.laptop.relay.link import TOKEN_VARIABLE, Link
+from gateway.laptop.relay.relay import Relay
 
 _LINGER_SECONDS = 300
 

@@ -1,1 +1,1 @@
-"""The guarded read and the guarded write."""
+"""A tool call from its admission to its reply: the guarded read, and the guarded write."""

@@ -5,8 +5,6 @@ import math
 from contextlib import suppress
 from typing import Any
 
-from gateway.coherence.call import Call
-from gateway.coherence.store import Store
 from gateway.config.values import Allowance
 from gateway.ledger.base import LedgerDown
 from gateway.policy import rules
@@ -14,7 +12,9 @@ from gateway.policy.access import Principal, Right
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.plan import Plan
 from gateway.policy.report import Refusal, Report, quoted
-from gateway.policy.revision import digest
+from gateway.stores.call import Call
+from gateway.stores.store import Store
+from gateway.wire.digest import digest
 
 
 async def admit(store: Store, policy: rules.Policy, call: Call, plan: Plan) -> None:

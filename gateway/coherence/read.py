@@ -2,19 +2,19 @@
 
 from contextlib import suppress
 
-from gateway.coherence import notes, records
-from gateway.coherence.call import Call
-from gateway.coherence.store import Store
-from gateway.coherence.writing import Answer
+from gateway.cel.expression import ExpressionError
+from gateway.coherence.write.request import Answer
 from gateway.ledger.base import LedgerDown, Lock, Turn, View
 from gateway.ledger.rows import slot
-from gateway.policy.expression import ExpressionError
-from gateway.policy.lookup import read_items
+from gateway.packs.lookup import read_items
 from gateway.policy.outcome import Outcome
 from gateway.policy.plan import Plan
 from gateway.policy.report import Report
 from gateway.policy.revision import revision
 from gateway.policy.rules import MAX_KEY_LENGTH, Policy
+from gateway.stores import notes, records
+from gateway.stores.call import Call
+from gateway.stores.store import Store
 from gateway.upstream.channel import UpstreamError
 from gateway.upstream.connection import Outgoing
 from gateway.wire import headers

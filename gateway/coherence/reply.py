@@ -1,9 +1,9 @@
 """A call's answer as its caller gets it: the less it knows of the gateway, the less it hears."""
 
-from gateway.coherence.writing import Answer
+from gateway.coherence.write.request import Answer
 from gateway.policy.outcome import Outcome
 from gateway.policy.rules import Terms
-from gateway.policy.tool import Tool
+from gateway.policy.tools.tool import Tool
 from gateway.wire import messages as mcp
 from gateway.wire.jsontext import Json, member, without
 

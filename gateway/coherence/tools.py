@@ -3,22 +3,22 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from gateway.coherence import admission, entries
-from gateway.coherence.aside import aside
-from gateway.coherence.call import Call
-from gateway.coherence.idempotency import Replay
+from gateway.cel.expression import ExpressionError
+from gateway.coherence import admission, refusals
 from gateway.coherence.read import guarded_read
 from gateway.coherence.reply import reply
-from gateway.coherence.store import Store
-from gateway.coherence.write import guarded_write
-from gateway.coherence.writing import Answer, Write
+from gateway.coherence.write.request import Answer, Write
+from gateway.coherence.write.write import guarded_write
 from gateway.ledger.base import LedgerDown, new_id
-from gateway.policy.expression import ExpressionError
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.plan import Plan
 from gateway.policy.report import Refusal, Report, invalid, quoted
 from gateway.policy.rules import Policy
-from gateway.policy.tool import Tool
+from gateway.policy.tools.tool import Tool
+from gateway.stores.call import Call
+from gateway.stores.idempotency import Replay
+from gateway.stores.store import Store
+from gateway.tasks import off_loop
 from gateway.upstream.channel import NotSent
 from gateway.upstream.connection import Outgoing
 from gateway.wire import headers
@@ -50,7 +50,7 @@ async def call_tool(store: Store, call: Call, check_headers: CheckHeaders) -> Js
         report = refusal.report
         # The keys of a write that broke a content rule may hold what the rule matched.
         keys = plan.targets if plan and report.reason is not Reason.CONTENT else ()
-        await entries.record_refusal(store, call, name[:128], refusal, keys)
+        await refusals.record_refusal(store, call, name[:128], refusal, keys)
         if not plan or plan.rule.kind != "read":
             store.meters.count(name, report)
         _describe(call, report)
@@ -111,7 +111,7 @@ async def plan_call(store: Store, policy: Policy, call: Call, tool: Tool) -> Pla
     arguments = call.params.get("arguments")
     size = len(dumps(given := {} if arguments is None else arguments))
     try:
-        return await aside(size, policy.plan, call.principal, tool, given, size)
+        return await off_loop(size, policy.plan, call.principal, tool, given, size)
     except ExpressionError as error:
         raise undecidable(store, error) from None
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from gateway.config.document import nearest
 from gateway.config.settings import Settings, Store
 from gateway.config.values import is_loopback
+from gateway.model import Problem
+from gateway.packs.pack import Pack
 from gateway.policy.access import ANONYMOUS, PRINCIPAL, Grant, Principal, is_reserved, wildcard
-from gateway.policy.model import Problem
-from gateway.policy.pack import Pack
 from gateway.wire.messages import LISTS
 
 _ROUTED = ("tools/call", "prompts/get", "resources/read", "completion/complete")

@@ -14,7 +14,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from gateway.policy import model
+from gateway import model
 from gateway.telemetry import logs
 
 _M = TypeVar("_M", bound=BaseModel)

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from gateway.policy.model import Path
+from gateway.model import Path
 
 
 class Intricate(Exception):

@@ -7,8 +7,8 @@ from gateway.config import checks, private
 from gateway.config.document import Document, Sources
 from gateway.config.packs import load_pack, locate
 from gateway.config.settings import Settings, Store
+from gateway.packs.pack import Pack
 from gateway.policy.access import Access
-from gateway.policy.pack import Pack
 from gateway.policy.rules import Policy, Terms
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json

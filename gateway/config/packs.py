@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gateway.config.document import ConfigError, Document, Sources, nearest
 from gateway.config.installed import POLICIES
-from gateway.policy.pack import Pack
+from gateway.packs.pack import Pack
 
 
 def shipped() -> dict[str, Path]:

@@ -16,9 +16,9 @@ from pydantic import (
 )
 
 from gateway.config import values as v
+from gateway.model import Duration, Model
 from gateway.policy.access import Grant, is_reserved
 from gateway.policy.content import NamedContentRule
-from gateway.policy.model import Duration, Model
 
 _DAY = 86400
 _HOST = r"([\w.-]+|\[[0-9a-fA-F:.]+\])"

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, ValidationInfo
 from pydantic import WithJsonSchema as Schema
 
-from gateway.policy.model import Duration, seconds
+from gateway.model import Duration, seconds
 from gateway.wire import headers
 
 

@@ -9,12 +9,12 @@ from functools import partial
 from typing import NamedTuple
 
 from gateway.authoring.client import Client, report_of
-from gateway.coherence.actions import system_operator
-from gateway.coherence.revert import revert
-from gateway.coherence.revert_selection import Selection
 from gateway.demo.server import Notes
 from gateway.demo.stage import AGENTS, ROGUE, STORE, Stage
 from gateway.failure import Failure
+from gateway.operations.actions import system_operator
+from gateway.operations.revert.revert import revert
+from gateway.operations.revert.selection import Selection
 from gateway.tasks import Tasks
 from gateway.wire.jsontext import Json
 

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from gateway.coherence import admission, entries
-from gateway.coherence.call import Call, in_foreground
+from gateway.coherence import admission, refusals
 from gateway.coherence.read import in_turn
-from gateway.coherence.store import Store
 from gateway.coherence.tools import call_tool
 from gateway.front import listing, request_state
 from gateway.front.router import Router
 from gateway.policy.access import Principal, Right
 from gateway.policy.report import Refusal
+from gateway.stores.call import Call, in_foreground
+from gateway.stores.store import Store
 from gateway.telemetry.trace import Trace
 from gateway.upstream.channel import Notify, Unanswered, UpstreamError
 from gateway.wire import eras, headers
@@ -109,7 +109,7 @@ async def _admit(store: Store, call: Call, right: Right) -> None:
         await admission.check_rate(store, call, writes=right != "read")
     except Refusal as refusal:
         name = call.params["name"] if call.method == "tools/call" else call.method
-        await entries.record_refusal(store, call, name[:128], refusal)
+        await refusals.record_refusal(store, call, name[:128], refusal)
         raise
 
 

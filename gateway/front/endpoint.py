@@ -9,7 +9,6 @@ from time import perf_counter
 
 from aiohttp import web
 
-from gateway.coherence.runtime import Runtime
 from gateway.front import door, intake
 from gateway.front.dispatch import Visit, dispatch
 from gateway.front.meter import status_of
@@ -22,6 +21,7 @@ from gateway.front.unauthenticated import Unauthenticated
 from gateway.policy.access import Principal
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import REPORT, Refusal
+from gateway.stores.runtime import Runtime
 from gateway.telemetry import logs
 from gateway.telemetry.trace import Tracer
 from gateway.wire import messages as mcp

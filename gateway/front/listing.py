@@ -5,14 +5,14 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from gateway.coherence.store import Store
 from gateway.front.router import Router
 from gateway.policy.access import Principal
-from gateway.policy.revision import digest
-from gateway.policy.tool import INSTRUCTIONS
+from gateway.policy.tools.tool import INSTRUCTIONS
+from gateway.stores.store import Store
 from gateway.upstream.channel import UpstreamError
 from gateway.upstream.connection import IDENTITY
 from gateway.wire import messages as mcp
+from gateway.wire.digest import digest
 from gateway.wire.jsontext import Json, member, without
 from gateway.wire.messages import RpcError
 from gateway.wire.tools import well_formed

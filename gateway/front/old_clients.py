@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine, Hashable
 from typing import Any
 
-from gateway.coherence.traffic import Traffic
+from gateway.stores.traffic import Traffic
 from gateway.tasks import Tasks
 from gateway.wire.jsontext import Json
 from gateway.wire.messages import WITHDRAWN, RpcError

@@ -2,8 +2,8 @@
 
 import hmac
 
-from gateway.coherence.store import Store
 from gateway.policy.access import Principal
+from gateway.stores.store import Store
 from gateway.wire.jsontext import Json, dumps
 from gateway.wire.messages import INVALID_PARAMS, UNAVAILABLE, RpcError
 

@@ -5,10 +5,10 @@ import logging
 import re
 from collections.abc import Sequence
 
-from gateway.coherence.store import Store
 from gateway.config.settings import Route
 from gateway.policy.access import wildcard
 from gateway.policy.report import quoted
+from gateway.stores.store import Store
 from gateway.upstream.channel import UpstreamError
 from gateway.wire import messages as mcp
 from gateway.wire.jsontext import member

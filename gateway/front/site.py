@@ -3,14 +3,14 @@
 import functools
 from weakref import WeakValueDictionary
 
-from gateway.coherence.runtime import Runtime
-from gateway.coherence.store import Store
 from gateway.config import private
 from gateway.config.hosts import Hosts
 from gateway.front.identity import Identity
 from gateway.front.meter import RequestMeter
 from gateway.front.router import Router
 from gateway.policy.access import Principal
+from gateway.stores.runtime import Runtime
+from gateway.stores.store import Store
 
 _MOST_CALLERS = 256  # whose routers, and with them their sleeping private stores, stay in memory
 

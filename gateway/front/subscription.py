@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import partial
 
 from gateway.coherence import admission
-from gateway.coherence.store import Store
 from gateway.front.listing import store_error
 from gateway.front.router import Router
 from gateway.front.stream import Responder
 from gateway.policy.access import Principal
 from gateway.policy.rules import denial
+from gateway.stores.store import Store
 from gateway.tasks import Tasks
 from gateway.upstream.channel import UpstreamError
 from gateway.wire import messages as mcp

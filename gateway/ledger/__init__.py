@@ -1,1 +1,1 @@
-"""Locks, the last revision of each key, and the journal."""
+"""What every ledger does and stores: locks, records, versions and the journal."""

@@ -16,7 +16,7 @@ from gateway.ledger.base import Journal, Position, Row
 from gateway.ledger.keys import split, stored_slot, term, with_keys
 from gateway.ledger.rows import slot
 from gateway.ledger.versions import unpack
-from gateway.policy.model import seconds
+from gateway.model import seconds
 from gateway.policy.outcome import WRITE_OUTCOMES, Event
 from gateway.wire.jsontext import Json, dumps, loads
 

@@ -2,15 +2,15 @@
 
 from gateway.config import settings
 from gateway.ledger.base import Journal, Ledger
-from gateway.ledger.sqlite import SqliteLedger
-from gateway.ledger.sqlite_journal import SqliteJournal
+from gateway.ledger.sqlite.journal import SqliteJournal
+from gateway.ledger.sqlite.ledger import SqliteLedger
 
 
 async def open_ledger(ledger: settings.Ledger) -> Ledger:
     """Raises LedgerUnusable. A Redis that is down is no error: it is used once it is up."""
     if ledger.file:
         return await SqliteLedger.open(ledger.file, ledger.retention)
-    from gateway.ledger.redis import RedisLedger
+    from gateway.ledger.redis.ledger import RedisLedger
 
     return RedisLedger(ledger)
 
@@ -19,6 +19,6 @@ def open_journal(ledger: settings.Ledger) -> Journal:
     """For reading, beside any gateway that is running."""
     if ledger.file:
         return SqliteJournal(ledger.file)
-    from gateway.ledger.redis_journal import RedisJournal
+    from gateway.ledger.redis.journal import RedisJournal
 
     return RedisJournal(ledger)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from gateway.policy.outcome import Event, Outcome, Reason
-from gateway.policy.revision import digest
+from gateway.wire.digest import digest
 from gateway.wire.jsontext import Json
 
 NO_STORE = "*"  # the `store` of an entry that concerns the whole gateway

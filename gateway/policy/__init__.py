@@ -1,1 +1,1 @@
-"""Packs, access, revisions, decisions and reports. No I/O."""
+"""Decides what becomes of a call, and words its report. No I/O."""

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from gateway.policy.model import Model
+from gateway.model import Model
 
 Right = Literal["read", "add", "correct", "admin"]
 

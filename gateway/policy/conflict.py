@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from gateway.policy import diff
-from gateway.policy.merging import Change
+from gateway.merge import diff
+from gateway.policy.change import Change
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.plan import Plan
 from gateway.policy.presented import Presented

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import re2
 from pydantic import BeforeValidator, Field, field_validator
 
-from gateway.policy.model import Model
+from gateway.model import Model
 from gateway.wire import jsontext
 
 _BUILT_IN = {

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from gateway.policy import conflict, restoring
+from gateway.cel.expression import Scope
+from gateway.merge.three_way import Collision
+from gateway.policy import conflict, restore_calls
+from gateway.policy.change import Change
 from gateway.policy.conflict import Objection
-from gateway.policy.expression import Scope
-from gateway.policy.merge import Collision
-from gateway.policy.merging import Change
 from gateway.policy.outcome import Reason
 from gateway.policy.plan import RIGHTS, Plan, ToolCall
 from gateway.policy.presented import Presented
@@ -42,7 +42,7 @@ def decide(policy: Policy, plan: Plan, found: Snapshot, presented: Presented) ->
     """Raises ExpressionError."""
     try:
         if plan.goal:
-            calls, wanted = restoring.towards(policy, plan.goal, found)
+            calls, wanted = restore_calls.towards(policy, plan.goal, found)
             found = found if any(call.rule.takes for call in calls) else Snapshot(found.named)
             return Send(
                 plan, _prepared(policy, calls, found, made_up=True), found, wanted=(wanted,)

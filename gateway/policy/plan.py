@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gateway.cel.expression import Scope
+from gateway.packs.lookup import Address, Lookup
+from gateway.packs.pack import Rule
 from gateway.policy.access import Principal, Right
-from gateway.policy.expression import Scope
-from gateway.policy.lookup import Address, Lookup
-from gateway.policy.pack import Rule
-from gateway.policy.revision import IfMatch, digest
+from gateway.policy.revision import IfMatch
 from gateway.policy.snapshot import Item
-from gateway.policy.tool import Tool
+from gateway.policy.tools.tool import Tool
+from gateway.wire.digest import digest
 from gateway.wire.jsontext import Json
 
 # Any one of these rights lets a caller try. For an upsert the lookup settles which it needs.

@@ -5,16 +5,13 @@ import re
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from gateway.wire.digest import digest
 from gateway.wire.jsontext import dumps
 
 _TAG = 4  # the characters that depend on the key alone
 _MARK = "-"
 _MOST_CANDIDATES = 100  # A caller can make all its keys and revisions start alike.
 _TOKEN = re.compile(r"([0-9a-f]{16})(?:-(.*))?")
-
-
-def digest(value: Any, size: int = 16) -> str:
-    return blake2b(dumps(value, sort=True), digest_size=size).hexdigest()
 
 
 @functools.lru_cache(maxsize=256)

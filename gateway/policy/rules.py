@@ -5,16 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.cel.expression import ExpressionError, Scope
+from gateway.packs.lookup import Lookup, targets_of
+from gateway.packs.pack import Pack, Rule, case_for
 from gateway.policy.access import Access, Principal, Right
 from gateway.policy.content import ContentRule, broken_rule
-from gateway.policy.expression import ExpressionError, Scope
-from gateway.policy.lookup import Lookup, targets_of
 from gateway.policy.outcome import Outcome, Reason
-from gateway.policy.pack import Pack, Rule, case_for
 from gateway.policy.plan import RIGHTS, Plan, ToolCall
 from gateway.policy.report import Refusal, Report, invalid, quoted
 from gateway.policy.revision import IfMatch
-from gateway.policy.tool import Tool
+from gateway.policy.tools.tool import Tool
 from gateway.wire.jsontext import Json, without
 
 MAX_KEY_LENGTH = 4096

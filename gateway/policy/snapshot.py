@@ -5,7 +5,7 @@ from enum import Enum, auto
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from gateway.policy.lookup import Address
+from gateway.packs.lookup import Address
 from gateway.wire.jsontext import Json
 
 

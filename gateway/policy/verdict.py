@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-from gateway.policy import restoring
+from gateway.cel.expression import ExpressionError, Scope
+from gateway.policy import restore_calls
 from gateway.policy.decision import Send
-from gateway.policy.expression import ExpressionError, Scope
 from gateway.policy.outcome import Outcome
 from gateway.policy.plan import ToolCall
 from gateway.policy.rules import Policy
@@ -56,7 +56,7 @@ def read_back(send: Send, result: Json, after: Snapshot) -> tuple[Outcome, bool]
     differing = changed(before, after)
     if send.wanted and plan.lookup:
         (item,) = after.named.values()
-        holds = restoring.same(plan.lookup, item.content, send.wanted[0])
+        holds = restore_calls.same(plan.lookup, item.content, send.wanted[0])
     elif plan.rule.expect:
         holds = plan.rule.expect(
             plan.scope(result, before=before.contents(), after=after.contents())

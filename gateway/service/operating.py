@@ -10,13 +10,13 @@ import aiohttp
 
 from gateway.admin import operations
 from gateway.admin.operations import Lines
-from gateway.coherence.actions import system_operator
-from gateway.coherence.runtime import Runtime
 from gateway.config.load import load
 from gateway.config.private import family
 from gateway.failure import Failure
 from gateway.ledger.opening import open_ledger
+from gateway.operations.actions import system_operator
 from gateway.service import presence
+from gateway.stores.runtime import Runtime
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
 

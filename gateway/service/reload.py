@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.coherence import actions
 from gateway.config.document import ConfigError, Sources
 from gateway.config.load import Config, load
+from gateway.operations import actions
 from gateway.policy.outcome import Event
 from gateway.service.running import Service, server_context
 

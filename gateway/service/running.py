@@ -12,7 +12,6 @@ from typing import Protocol
 from aiohttp import web
 
 from gateway.admin.app import admin_app
-from gateway.coherence.runtime import Runtime
 from gateway.config.load import Config
 from gateway.config.settings import ServerTls
 from gateway.config.values import HostPort
@@ -20,6 +19,7 @@ from gateway.failure import Failure
 from gateway.front.endpoint import Endpoint
 from gateway.policy.access import Principal, random_token
 from gateway.service.presence import Notice
+from gateway.stores.runtime import Runtime
 from gateway.telemetry.exporter import tracer_from_environment
 
 _HEADER_BYTES = 32 * 1024  # A JWT with many groups passes aiohttp's 8 KiB.

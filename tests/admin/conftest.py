@@ -5,8 +5,8 @@ import pytest
 from playwright.async_api import async_playwright
 
 from gateway.admin.app import admin_app
-from gateway.coherence.runtime import Runtime
 from gateway.config.load import load
+from gateway.stores.runtime import Runtime
 from tests.support.gateways import write_config
 
 FLAGS = [

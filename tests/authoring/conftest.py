@@ -4,4 +4,4 @@ import pytest
 @pytest.fixture
 def few_writes(monkeypatch):
     """Shortens the race of a probe that runs in this process."""
-    monkeypatch.setattr("gateway.authoring.questions.WRITES", 16)
+    monkeypatch.setattr("gateway.authoring.probe.questions.WRITES", 16)

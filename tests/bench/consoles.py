@@ -13,10 +13,10 @@ from types import SimpleNamespace
 
 import yaml
 
-from gateway.ledger import database
 from gateway.ledger.keys import filed
 from gateway.ledger.rows import Entry
-from gateway.ledger.sqlite_tables import mentions
+from gateway.ledger.sqlite import database
+from gateway.ledger.sqlite.tables import mentions
 from tests.bench.load import Target, table
 from tests.bench.rig import write
 

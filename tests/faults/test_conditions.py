@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.coherence.moves import until_free
+from tests.support.moves import until_free
 from tests.support.processes import eventually
 
 

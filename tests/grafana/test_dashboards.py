@@ -10,7 +10,7 @@ from itertools import combinations
 import pytest
 import yaml
 
-from gateway.coherence.actions import suspend
+from gateway.operations.actions import suspend
 from tests.admin.scenes import clash, leave_in_doubt, update, write
 from tests.grafana.test_alerts import RULES, rules
 from tests.support.backend import Backend, result

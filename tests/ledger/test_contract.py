@@ -7,9 +7,10 @@ import pytest
 import redis
 
 from gateway.config import settings
-from gateway.ledger import redis_locks, redis_renaming, retention
+from gateway.ledger import retention
 from gateway.ledger.base import FORMAT, Closing, Fence, LedgerUnusable, Lock, Turn
 from gateway.ledger.opening import open_journal
+from gateway.ledger.redis import locks, renaming
 from gateway.ledger.retention import BATCH
 from gateway.ledger.rows import NO_STORE, Binding, Intent, Notes, Record, slot
 from tests.ledger.kit import (
@@ -70,7 +71,7 @@ async def test_stores_do_not_share_locks(ledger):
 
 
 async def test_waiters_are_woken_in_the_order_of_asking(monkeypatch, connect, url):
-    monkeypatch.setattr(redis_locks, "RENEW_SECONDS", 3600)  # Nothing is left that could poll.
+    monkeypatch.setattr(locks, "RENEW_SECONDS", 3600)  # Nothing is left that could poll.
     ledger = await connect(url, stores=("other", "team"))
     holder = await held(ledger)
     locks = [shaped(name) for name in ("store", "read", "a", "ab", "read", "store")]
@@ -175,7 +176,7 @@ async def test_whoever_lost_the_lock_cannot_finish(ledger):
 
 
 async def test_the_orphans_of_a_store_that_is_no_longer_served_are_found(connect, url, monkeypatch):
-    monkeypatch.setattr(redis_renaming, "STRAY_SECONDS", 0.05)
+    monkeypatch.setattr(renaming, "STRAY_SECONDS", 0.05)
     first = await connect(url)
     await begun(first, 60, mode="keys", keys="b")
     lock = await orphaned(first, mode="keys", keys="a")

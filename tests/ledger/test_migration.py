@@ -27,7 +27,7 @@ LATER_MS = 1798215806000  # than the samples' last entry
 KILLED = """
 import os, sqlite3, sys
 from pathlib import Path
-from gateway.ledger import database
+from gateway.ledger.sqlite import database
 
 path, word, nth = sys.argv[1:]
 seen, connect = [], sqlite3.connect

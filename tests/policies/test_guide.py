@@ -5,9 +5,9 @@ import re
 import pytest
 import yaml
 
-from gateway.policy.lookup import Lookup, Takes
-from gateway.policy.pack import Pack, Probe, Rule
-from gateway.policy.rewriting import Composed, Merge
+from gateway.packs.lookup import Lookup, Takes
+from gateway.packs.pack import Pack, Probe, Rule
+from gateway.packs.rewriting import Composed, Merge
 from tests.support.backend import failure, result
 from tests.support.processes import ROOT
 

@@ -11,7 +11,7 @@ from gateway.policy.presented import Note, Presented, Since
 from gateway.policy.revision import measured, revision
 from gateway.policy.rules import Policy, Terms
 from gateway.policy.snapshot import Author, Item, Presence, Snapshot
-from gateway.policy.tool import Tool
+from gateway.policy.tools.tool import Tool
 
 PACKS = {
     name: load_pack(shipped()[name], Sources())[0]

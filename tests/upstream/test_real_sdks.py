@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from gateway.coherence.call import Call
 from gateway.policy.access import ANONYMOUS
+from gateway.stores.call import Call
 from gateway.telemetry.trace import Trace
 from gateway.upstream.delivery import Fate
 from gateway.wire import jsontext

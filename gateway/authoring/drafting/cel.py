@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from gateway.policy.expression import Expression, ExpressionError, Scope
+from gateway.cel.expression import Expression, ExpressionError, Scope
 from gateway.wire.jsontext import Json
 
 # The way to a value in a JSON document. EACH stands for every element of a list.

@@ -8,7 +8,7 @@ from typing import Any
 from gateway.authoring.drafting import cel
 from gateway.authoring.drafting.arguments import FILLER
 from gateway.authoring.drafting.cel import EACH, Slot
-from gateway.policy.expression import Scope
+from gateway.cel.expression import Scope
 from gateway.wire.jsontext import Json
 from gateway.wire.messages import result_text
 

@@ -14,8 +14,8 @@ from gateway.authoring.drafting.arguments import FILLER, name_of
 from gateway.authoring.drafting.cel import Slot
 from gateway.authoring.drafting.naming import Naming
 from gateway.authoring.drafting.replies import Place
-from gateway.authoring.evidence import brief
-from gateway.authoring.scratch import PREFIX
+from gateway.authoring.probe.evidence import brief
+from gateway.authoring.probe.scratch import PREFIX
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
 from gateway.wire.messages import result_text

@@ -18,8 +18,8 @@ from gateway.authoring.drafting.page import Part, page
 from gateway.authoring.drafting.recipes import Recipes
 from gateway.authoring.drafting.rules import WriteRule, each_item, only
 from gateway.authoring.drafting.trial import Found, Item, Search
-from gateway.authoring.scratch import PREFIX
-from gateway.policy.pack import Pack
+from gateway.authoring.probe.scratch import PREFIX
+from gateway.packs.pack import Pack
 from gateway.upstream.channel import UpstreamError
 from gateway.wire.jsontext import Json
 

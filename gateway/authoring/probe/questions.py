@@ -1,0 +1,220 @@
+"""The questions that the probe asks of a shared memory."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from gateway.authoring.client import Client
+from gateway.authoring.probe.scratch import Reply, Scratch, Stuck
+from gateway.cel.expression import ExpressionError
+from gateway.wire.jsontext import Json
+
+WRITERS, WRITES = 8, 200
+_SAMPLES = 5
+_MOST_REFUSALS = 200  # in a row, of all writers together
+_RETRIED = ("", "conflict", "busy", "unavailable")
+
+
+@dataclass
+class Answer:
+    ok: bool | None  # None where the pack promises nothing, or the replies do not settle it
+    text: str
+    facts: Json = field(default_factory=dict)
+
+
+class Vandal(Protocol):
+    """An agent of the gateway, all of whose writes can be reverted."""
+
+    client: Client
+
+    async def revert(self, *, dry_run: bool) -> list[str]:
+        """Why each item that is left, is."""
+
+
+class Trial:
+    """One item and its agents. Every value written is a new word, or several."""
+
+    def __init__(
+        self,
+        item: Scratch,
+        agents: list[Client],
+        progress: Callable[[str], None],
+        vandal: Vandal | None,
+    ) -> None:
+        self._item, self._agents, self._progress, self._vandal = item, agents, progress, vandal
+        self._alice, self._bob = agents[:2]
+
+    async def begin(self) -> None:
+        (await self._item.create(self._alice, "w-start")).accepted()
+        await self._item.showing(self._alice, "w-start")
+
+    async def _set(self, word: str) -> Reply:
+        read = (await self._item.read(self._alice)).accepted()
+        return (await self._item.correct(self._alice, word, read)).accepted()
+
+    async def _race(self, first: str, second: str) -> tuple[Reply, list[str]]:
+        """Bob's reply, and what the item holds in the end."""
+        item = self._item
+        stale = (await item.read(self._bob)).accepted()
+        await self._set(first)
+        await item.showing(self._alice, first)
+        reply = await item.correct(self._bob, second, stale)
+        if reply.outcome not in ("", "conflict"):
+            reply.accepted()
+        read, _ = await item.wait_for(self._bob, second, 0 if reply.refused else item.patience)
+        return reply, item.words(read)
+
+    async def different_values(self) -> Answer:
+        reply, words = await self._race("w-first", "w-second")
+        winner, text = {
+            (True, False): ("first", "the first wins"),
+            (False, True): ("second", "the second wins"),
+            (True, True): ("both", "both are stored"),
+            (False, False): ("neither", "both are lost"),
+        }["w-first" in words, "w-second" in words]
+        facts = {"winner": winner, "told": reply.refused}
+        return Answer(reply.refused and winner == "first", f"{text}; {_told(reply)}", facts)
+
+    async def same_value(self) -> Answer:
+        reply, _ = await self._race("w-same", "w-same")
+        return Answer(reply.refused, _told(reply), {"told": reply.refused})
+
+    async def visibility(self) -> Answer:
+        longest = 0.0
+        for word in (f"w-seen{number}" for number in range(_SAMPLES)):
+            await self._set(word)
+            acknowledged = time.monotonic()
+            _, reads = await self._item.showing(self._bob, word)
+            longest = max(longest, time.monotonic() - acknowledged if reads > 1 else 0)
+        text = f"up to {longest * 1000:.0f} ms" if longest else "on the first read"
+        return Answer(True, text, {"seconds": round(longest, 3)})
+
+    async def dropped_write(self) -> Answer:
+        item = self._item
+        needed = await self._set("w-twice")
+        read, _ = await item.showing(self._alice, "w-twice")
+        needless = await item.correct(self._alice, "w-twice", read)
+        # Creating what exists is the write that servers drop in silence.
+        if not item.has_assigned_key and not (await item.create(self._bob, "w-again")).refused:
+            read, _ = await item.wait_for(self._bob, "w-again", item.pack.visible_within + 1)
+            if "w-again" not in item.words(read):
+                return Answer(False, "no: it acknowledged a dropped write")
+        if not needless.outcome:
+            if needless.refused:
+                return Answer(True, "yes: a needless write is refused")
+            if needless.texts == needed.texts:
+                return Answer(False, "no: one reply, change or none")
+            return Answer(None, "perhaps: the replies differ")
+        if not item.pack.lookups():
+            return Answer(None, "no lookup, so writes are `unverified`")
+        if needless.outcome == "unverified":
+            return Answer(False, "no: `unverified`; the rule needs `expect`")
+        if needless.outcome != "failed":
+            needless.accepted()
+        return Answer(True, f"yes: `{needless.outcome}`")
+
+    async def concurrent_writes(self) -> Answer:
+        acknowledged: list[str] = []
+        refusals, stopped = 0, False
+        # Those who were refused retry in turn, or a slow server would spend minutes refusing them.
+        turn = asyncio.Lock()
+
+        async def settled(agent: Client, word: str) -> bool:
+            nonlocal refusals
+            if stopped or refusals >= _MOST_REFUSALS:
+                return True
+            if not await self._add(agent, word):
+                refusals += 1
+                return False
+            acknowledged.append(word)
+            refusals = 0
+            self._progress(f"{len(acknowledged)} of {WRITES} acknowledged")
+            return True
+
+        async def add_words(index: int) -> None:
+            agent = self._agents[index]
+            for word in (f"w-{number:03}" for number in range(index, WRITES, WRITERS)):
+                if not await settled(agent, word):
+                    async with turn:
+                        while not await settled(agent, word):
+                            pass
+
+        writers = [asyncio.ensure_future(add_words(index)) for index in range(WRITERS)]
+        try:
+            await asyncio.gather(*writers)
+        finally:
+            stopped = True  # If one writer fails, the others end before the item is removed.
+            await asyncio.wait(writers)
+        if not acknowledged:
+            raise Stuck(f"none of {_MOST_REFUSALS} concurrent writes was acknowledged")
+        wait = self._item.pack.visible_within
+        read, _ = await self._item.wait_for(self._alice, acknowledged[-1], wait)
+        kept = len(set(acknowledged) & set(self._item.words(read)))
+        facts = {"acknowledged": len(acknowledged), "kept": kept}
+        return Answer(kept == WRITES, f"{kept} of {len(acknowledged)}", facts)
+
+    async def _add(self, agent: Client, word: str) -> bool:
+        item = self._item
+        if item.steps.append:
+            reply = await item.write(agent, item.steps.append, word)
+        elif not (reply := await item.read(agent)).refused:
+            try:
+                reply = await item.correct(agent, " ".join([*item.words(reply), word]), reply)
+            except (ExpressionError, Stuck):
+                if reply.outcome:
+                    raise
+                return False  # Unguarded, a read can meet a write half done.
+        if reply.outcome not in _RETRIED:
+            reply.accepted()
+        return not reply.refused
+
+    async def damage_undone(self) -> Answer:
+        item, vandal = self._item, self._vandal
+        if not vandal:
+            return Answer(None, "not asked")
+        if not any(lookup.restore for lookup in item.pack.lookups()):
+            lacks = "`restore`" if item.pack.lookups() else "lookup"
+            return Answer(None, f"no: the pack has no {lacks}", {"restores": []})
+        read = (await item.read(vandal.client)).accepted()
+        words = sorted(item.words(read))
+        (await item.correct(vandal.client, "w-damage", read)).accepted()
+        if cannot := await vandal.revert(dry_run=True):
+            return Answer(None, f"no: {cannot[0]}", {"restores": []})
+        if wrong := await self._put_back(vandal, words):
+            return Answer(False, f"no: {wrong}", {"restores": []})
+        restores = ["overwrite"]
+        if not item.steps.remove:
+            return Answer(True, "yes: an overwrite", {"restores": restores})
+        await item.remove(vandal.client)
+        if cannot := await vandal.revert(dry_run=True):
+            facts = {"restores": restores, "why": cannot[0]}
+            return Answer(True, "yes: an overwrite, but not all of a delete", facts)
+        item.may_exist = True
+        if wrong := await self._put_back(vandal, words):
+            return Answer(False, f"not a delete: {wrong}", {"restores": restores})
+        return Answer(True, "yes: an overwrite, and a delete", {"restores": [*restores, "delete"]})
+
+    async def _put_back(self, vandal: Vandal, words: list[str]) -> str | None:
+        """What went wrong, if anything."""
+        if left := await vandal.revert(dry_run=False):
+            return left[0]
+        read = (await self._item.read(self._alice)).accepted()
+        return None if sorted(self._item.words(read)) == words else "it holds something else"
+
+
+def _told(reply: Reply) -> str:
+    if not reply.refused:
+        return "nobody is told"
+    return "the loser is told" + ("" if reply.result.get("isError") else ", in text only")
+
+
+QUESTIONS: dict[str, tuple[str, Callable[[Trial], Awaitable[Answer]]]] = {
+    "a": ("Two corrections from one read", Trial.different_values),
+    "b": ("Both write the same value", Trial.same_value),
+    "c": ("Another reader sees a write", Trial.visibility),
+    "d": ("Can tell a no-op from a drop", Trial.dropped_write),
+    "e": (f"Kept of {WRITES} concurrent writes", Trial.concurrent_writes),
+    "f": ("A revert undoes damage", Trial.damage_undone),
+}

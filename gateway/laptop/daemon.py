@@ -1,0 +1,156 @@
+"""The one gateway of a memory, which serves its user's windows until the last has long gone."""
+
+import asyncio
+import json
+import logging
+import os
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import uvloop
+from aiohttp import web
+
+from gateway.authoring import fit
+from gateway.config.document import ConfigError
+from gateway.config.load import Config
+from gateway.failure import Failure
+from gateway.laptop import daemon_files, saved_config
+from gateway.laptop.autostart import READY
+from gateway.laptop.memory import Memory
+from gateway.laptop.relay.relay import HOST_HEADER
+from gateway.ledger.base import LedgerDown, LedgerUnusable
+from gateway.policy.access import Principal, is_reserved
+from gateway.policy.report import Refusal
+from gateway.service import private, reload
+from gateway.service.running import Service, running, until_ready
+from gateway.service.serving import Serving
+from gateway.telemetry import logs
+from gateway.wire import headers as mirror
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 125
+_CHECK_SECONDS = 0.5
+_TOUCH_SECONDS = 3600
+_LONGEST_LOG = 8 * 2**20
+_LAST_LINES = 8
+
+
+def main(claim: int, linger: float) -> None:
+    """The claim stays open until this process has ended, and so until the ledger is closed."""
+    os.set_inheritable(claim, False)
+    memory = Memory(**json.load(sys.stdin.buffer))
+    try:
+        private.make(saved_config.of(memory))
+        _log_to(saved_config.of(memory) / saved_config.LOG)
+        uvloop.run(_Gateway(memory, linger).serve())
+    except (ConfigError, Failure, LedgerUnusable, LedgerDown) as error:
+        _tell_the_window(str(error).encode(errors="replace"))
+    except OSError as error:
+        advice = "if that is its state, set COHERENCE_STATE_DIR to another directory"
+        _tell_the_window(f"the gateway cannot start: {error}; {advice}".encode(errors="replace"))
+
+
+class _Gateway:
+    def __init__(self, memory: Memory, linger: float) -> None:
+        self._memory, self._linger = memory, linger
+        self._spot = daemon_files.Spot(memory.name)
+        self._id = (self._spot.holder() or {}).get("id")
+        self.socket = self._spot.socket
+
+    async def serve(self) -> None:
+        serving = Serving(path := saved_config.write_config(self._memory), _read)
+        self._stop = serving.stop
+        os.chdir("/")
+        async with running(serving.config, self) as service:
+            await _require_fit(service, path.with_name(saved_config.LOG))
+            _tell_the_window(READY)
+            log.info("guarding %s", ", ".join(self._memory.places))
+            serving.chores.detach(self._stop_when_needless(service, path))
+            await serving.until_stopped(service)
+
+    def vouch(self, headers: Mapping[str, str]) -> Principal:
+        """All callers are one system user, so each is believed about its name."""
+        name = logs.printable(mirror.decode(headers.get(HOST_HEADER, "")) or "").strip()[:256]
+        return Principal.of(name if name and not is_reserved(name) else "window")
+
+    def answer(self, request: web.BaseRequest) -> web.Response | None:
+        if request.path == daemon_files.LEAVE and request.headers.get("If-Match") == self._id:
+            self._stop.set()
+        if request.path in ("/", daemon_files.LEAVE):
+            return web.Response(status=503 if self._stop.is_set() else 204)
+        return None
+
+    async def _stop_when_needless(self, service: Service, config: Path) -> None:
+        spot, seen, touched = self._spot, time.monotonic(), time.monotonic()
+        try:
+            # If one of these has been deleted, the next call starts a gateway that has it.
+            while all(map(Path.exists, (spot.socket, spot.claim, config, Path(self._memory.cwd)))):
+                now = time.monotonic()
+                if spot.has_windows():
+                    seen = now
+                elif now - seen >= self._linger or _problem(service):
+                    return
+                if now - touched > _TOUCH_SECONDS:  # Cleaners of /tmp remove what looks unused.
+                    touched = now
+                    for file in (spot.socket, spot.claim, spot.windows):
+                        with suppress(OSError):
+                            os.utime(file)
+                if os.fstat(2).st_size > _LONGEST_LOG:
+                    _log_to(config.with_name(saved_config.LOG))
+                await asyncio.sleep(_CHECK_SECONDS)
+        finally:
+            self._stop.set()
+
+
+def _read(path: Path, files: reload.Files) -> Config:
+    """The server gets what the host gave the window. It may hold secrets, so it is in no file."""
+    config = reload.read(path, files)
+    stores = dict(config.settings.stores)
+    if store := stores.get(saved_config.STORE):
+        stores[saved_config.STORE] = store.model_copy(update={"env": os.environ | store.env})
+    return replace(config, settings=config.settings.model_copy(update={"stores": stores}))
+
+
+async def _require_fit(service: Service, log_file: Path) -> None:
+    """A gateway that cannot guard must not stay, or a window with a better entry would join it."""
+    await until_ready(service, _START_SECONDS)
+    store = service.runtime.stores[saved_config.STORE]
+    try:
+        tools = await store.list_tools()
+    except Refusal:
+        problem = store.upstream.problem or "lists no tools"
+        said = log_file.read_text(errors="replace").splitlines()[-_LAST_LINES:]
+        raise Failure("\n  ".join([f"the server {problem}", *said])) from None
+    assert store.pack
+    if why := fit.unfit_release(store.pack, tools, store.upstream.server):
+        raise Failure(f"this server cannot be guarded: {why}")
+    if not tools.keys() & store.pack.tools.keys():
+        raise Failure("the pack names none of this server's tools; give another with --policy")
+
+
+def _problem(service: Service) -> str | None:
+    store = service.runtime.stores.get(saved_config.STORE)
+    return store.upstream.problem if store else None
+
+
+def _log_to(file: Path) -> None:
+    """The log before this one is kept too."""
+    with suppress(FileNotFoundError):
+        file.replace(file.with_suffix(".log.1"))
+    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    os.dup2(descriptor, 2)
+    os.close(descriptor)
+    logs.configure("info")
+
+
+def _tell_the_window(message: bytes) -> None:
+    """The window that started this process reads its stdout to the end, so that is closed."""
+    with suppress(OSError):  # It has been closed meanwhile.
+        os.write(1, message)
+    with open(os.devnull, "wb") as nothing:
+        os.dup2(nothing.fileno(), 1)

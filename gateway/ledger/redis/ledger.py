@@ -1,0 +1,284 @@
+"""The ledger that replicas share. The steps themselves are in lua/."""
+
+import asyncio
+import math
+import os
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.config import settings
+from gateway.ledger.base import (
+    Change,
+    Closing,
+    Fence,
+    Ledger,
+    LedgerDown,
+    Lock,
+    Mark,
+    Row,
+    Status,
+    Table,
+    Turn,
+    View,
+)
+from gateway.ledger.keys import Filed, filed
+from gateway.ledger.redis import erasing, upkeep
+from gateway.ledger.redis.journal import STORES, RedisJournal, lane_keys, member
+from gateway.ledger.redis.locks import Locks
+from gateway.ledger.redis.renaming import Renaming, intents
+from gateway.ledger.redis.steps import NOTE_KEYS, VERSION_KEYS, Steps
+from gateway.ledger.retention import NOTE_REFRESH_SECONDS, version_limits
+from gateway.ledger.rows import NO_STORE, Binding, Entry, Intent, Notes, Record, Version, slot
+from gateway.ledger.versions import left_by, pack
+from gateway.tasks import Tasks
+from gateway.wire.jsontext import Json, dumps, loads, text
+
+
+@dataclass(slots=True)
+class _Store:
+    steps: Steps
+    locks: Locks
+    served: bool = False
+    listed: str | None = None  # the origin at which this replica last put its name in STORES
+
+
+class RedisLedger(RedisJournal, Ledger):
+    def __init__(self, ledger: settings.Ledger) -> None:
+        super().__init__(ledger)
+        self._retention, self._replicas = ledger.retention, ledger.min_replicas
+        self._renaming = Renaming(lambda store: self._store(store).steps)
+        self._known: dict[str, _Store] = {}
+        self._begun: dict[str, Json] = {}  # when each of our intents was recorded
+        self._tasks, self._last_words = Tasks(), Tasks()
+        self._listening: asyncio.Task[object] | None = None
+
+    def _store(self, store: str) -> _Store:
+        if store not in self._known:
+            steps = Steps(self._link, store)
+            self._known[store] = _Store(steps, Locks(steps, self._last_words))
+        return self._known[store]
+
+    async def _list(self, state: _Store) -> None:
+        if state.listed != (origin := state.steps.origin):
+            await self._link.run(lambda r: r.sadd(STORES, state.steps.store))
+            state.listed = origin
+
+    async def status(self, store: str, hold: float) -> Status:
+        state = self._store(store)
+        state.steps.hold_ms = math.ceil(hold * 1000)
+        try:
+            await self._link.check_server()
+            # Listed first: a suspension then either finds the store, or is found here.
+            await self._list(state)
+            found = await self._store(NO_STORE).steps.run("suspensions", {}, ["suspended"])
+        except LedgerDown as error:
+            state.steps.problem = str(error)
+            raise
+        call = {"secret": os.urandom(32).hex(), "beat": bool(self._replicas), **_copy(*found)}
+        (secret, in_doubt, orphans, paused), replicated = await state.steps.replicated(
+            self._replicas, "status", call, ["intents", "suspended"], ()
+        )
+        if not state.served:
+            state.served = True
+            self._tasks.detach(state.locks.keep_alive())
+            if self._listening:
+                self._listening.cancel()
+            else:
+                self._tasks.detach(self._link.follow_sentinels())
+            self._listening = self._tasks.detach(self._listen())
+        await self._list(state)
+        if not replicated:
+            raise self._too_few_replicas()
+        return Status(secret, in_doubt, orphans, paused / 1000)
+
+    def _too_few_replicas(self) -> LedgerDown:
+        return LedgerDown(f"is not confirmed by ledger.min_replicas ({self._replicas}) replicas")
+
+    async def _listen(self) -> None:
+        locks = {each.steps.channel: each.locks for each in self._known.values() if each.served}
+        while True:
+            async for channel, message in self._link.messages(locks):
+                for word in message.split():
+                    locks[channel].hear(*word.partition(":")[::2])
+            await asyncio.sleep(0.25)
+
+    async def claim(self, memory: str, store: str, seconds: float) -> str | None:
+        return await self._renaming.claim(memory, store, seconds)
+
+    async def acquire(self, lock: Lock, seconds: float) -> Turn:
+        return await self._store(lock.store).locks.acquire(lock, seconds)
+
+    def mark(self, lock: Lock, state: Mark) -> None:
+        self._store(lock.store).locks.mark(lock, state)
+
+    def release(self, lock: Lock) -> None:
+        self._store(lock.store).locks.release(lock)
+
+    async def view(
+        self,
+        store: str,
+        slots: Sequence[str],
+        binding: str | None = None,
+        in_flight: bool = False,
+        reader: str | None = None,
+    ) -> View:
+        steps = self._store(store).steps
+        steps.check()
+        call = {"slots": list(slots), "in_flight": in_flight}
+        call |= {} if reader is None else {"reader": slot(reader)}
+        keys = ["intents", "records", "notes", *([f"bound:{binding}"] if binding else [])]
+        generation, tick, stored, noted, begun, bound = await steps.run("view", call, keys)
+        records = {name: _record(each) for name, each in zip(slots, stored, strict=True) if each}
+        notes = {name: loads(each) for name, each in zip(slots, noted, strict=True) if each}
+        orphans, flying = map(intents, begun)
+        return View(
+            generation.decode(), int(tick), records, orphans, flying, bound and loads(bound), notes
+        )
+
+    def _binding(self, binding: Binding | None) -> tuple[Json, list[str]]:
+        if not binding:
+            return {}, []
+        value = "" if binding.value is None else text(binding.value)
+        kept = math.ceil(self._retention.idempotency * 1000)
+        return {"binding": value, "binding_ms": kept}, [f"bound:{binding.name}"]
+
+    async def begin(
+        self,
+        lock: Lock,
+        intent: Intent,
+        hold: float,
+        binding: Binding | None = None,
+        versions: Sequence[Version] = (),
+        principal: str | None = None,
+    ) -> Fence:
+        steps, packed = self._store(lock.store).steps, await pack(versions)
+        call, keys = self._binding(binding)
+        call |= {"id": lock.id, "write_ms": math.ceil(hold * 1000)}
+        call |= {} if principal is None else {"principal": text(principal)}
+        call |= {"versions": [each.name for each in packed]} if packed else {}
+        keys += ["intents", "suspended", *(VERSION_KEYS if packed else ["needs"])]
+        bodies = [dumps(intent.to_json()), *(each.body for each in packed)]
+        (found, epoch, now), replicated = await steps.replicated(
+            self._replicas, "begin", call, keys, bodies
+        )
+        if found == b"BEGUN":
+            if not replicated:
+                await steps.run("retract", {"id": lock.id}, keys)
+                raise self._too_few_replicas()
+            self._begun[lock.id] = {"epoch": epoch.decode(), "since": now - 60_000}
+        return Fence[found.decode()]
+
+    async def _close(self, store: str, step: str, closing: Closing, more: Json) -> Any:
+        packed, entry = await pack(closing.versions), closing.entry
+        call, keys = self._binding(closing.binding)
+        records = {name: [r.keep, text(r.facts())] for name, r in closing.records.items()}
+        call |= {"id": entry.id, "records": records, "versions": [each.name for each in packed]}
+        call |= {"left": [" ".join(each) for each in left_by(entry, packed)], **more}
+        call |= {"generation": closing.generation} if closing.generation else {}
+        call |= {} if closing.lane == "writes" else {"most": self._retention.refusals}
+        keys += ["intents", "records", *lane_keys(closing.lane), *VERSION_KEYS]
+        keys += ["suspended"] if step == "suspend" else []
+        if closing.notes:
+            call, keys = call | _noting(closing.notes), [*keys, *NOTE_KEYS]
+        bodies = [member(filed(entry, closing.lane)), *(each.body for each in packed)]
+        replicas = 0 if step == "append" else self._replicas
+        steps = self._store(store).steps
+        found, replicated = await steps.replicated(replicas, step, call, keys, bodies)
+        if step == "finish" and not replicated:  # A failover would leave it as `unknown`.
+            raise self._too_few_replicas()
+        return found
+
+    async def finish(self, lock: Lock, closing: Closing) -> bool:
+        if done := await self._close(lock.store, "finish", closing, self._begun.get(lock.id, {})):
+            self._ended(lock.store, lock.id)
+        return bool(done)
+
+    async def conclude(self, store: str, closing: Closing) -> bool:
+        done = await self._close(store, "conclude", closing, self._begun.get(closing.entry.id, {}))
+        self._ended(store, closing.entry.id)
+        return bool(done)
+
+    def _ended(self, store: str, lock_id: str) -> None:
+        self._begun.pop(lock_id, None)
+        self._store(store).locks.ended(lock_id)
+
+    async def append(self, store: str, closing: Closing, under: Lock | None = None) -> bool:
+        state = self._store(store)
+        if state.served:
+            state.steps.check()
+        else:
+            await self._link.run(lambda r: r.sadd(STORES, store))
+        more = {"under": state.locks.place(under)} if under else {}
+        return bool(await self._close(store, "append", closing, more))
+
+    async def prune(self, histories: Mapping[str, settings.History | None]) -> dict[str, float]:
+        listed, ages = await self._stores(), {}
+        served = {store for store, state in self._known.items() if state.served}
+        if lost := served.difference(listed):  # A Cluster may lose that key alone.
+            await self._link.run(lambda r: r.sadd(STORES, *lost))
+        for store in sorted(served.union(listed)):
+            steps = self._store(store).steps
+            limits = version_limits(self._retention, histories, store)
+            ages[store] = await upkeep.prune(steps, self._retention, *limits)
+        return ages
+
+    async def strays(self, served: Collection[str]) -> list[Intent]:
+        return await self._renaming.strays(sorted(set(await self._stores()).difference(served)))
+
+    async def take(
+        self, store: str, bucket: str, calls: int, seconds: float, count: int = 1
+    ) -> float:
+        steps = self._store(store).steps
+        steps.check()
+        call = {"cost_ms": count * seconds * 1000 / calls, "period_ms": seconds * 1000}
+        return int(await steps.run("take", call, [f"rate:{bucket}"])) / 1000
+
+    async def remember(self, store: str, notes: Notes) -> None:
+        steps = self._store(store).steps
+        steps.check()
+        await steps.run("remember", _noting(notes), NOTE_KEYS)
+
+    async def suspend(self, principal: str, suspended: bool, entry: Entry) -> None:
+        await self._link.run(lambda r: r.sadd(STORES, NO_STORE))
+        more = {"principal": text(principal), "suspended": suspended}
+        found = await self._close(NO_STORE, "suspend", Closing(entry, "actions"), more)
+        served = (store for store, state in self._known.items() if state.served)
+        for store in {*await self._stores(), *served} - {NO_STORE}:
+            await self._store(store).steps.replicated(
+                self._replicas, "copy_suspended", _copy(*found), ["suspended"], ()
+            )
+
+    def scan(self, store: str, table: Table) -> AsyncIterator[list[tuple[str, bytes]]]:
+        return erasing.scan(self._store(store).steps, table)
+
+    async def rewrite(self, store: str, table: Table, changes: Sequence[Change]) -> None:
+        await erasing.rewrite(self._store(store).steps, table, changes)
+
+    async def refile(self, store: str, lane: str, changes: Sequence[tuple[Row, Filed]]) -> bool:
+        return await erasing.refile(self._store(store).steps, lane, changes)
+
+    async def scrub(self, store: str) -> str | None:
+        return await erasing.scrub(self._store(store).steps)
+
+    async def close(self) -> None:
+        for state in self._known.values():
+            state.locks.close()
+        await self._last_words.finish(1)
+        await self._tasks.finish(0)
+        await super().close()
+
+
+def _copy(edition: int, suspended: list[bytes]) -> Json:
+    return {"edition": edition, "suspended": [name.decode() for name in suspended]}
+
+
+def _record(stored: bytes) -> Record:
+    entry_id, tick, facts = stored.split(b" ", 2)
+    return Record(**loads(facts), keep=entry_id == b"-", tick=int(tick))
+
+
+def _noting(notes: Notes) -> Json:
+    reader = slot(notes.reader)
+    seen = {f"{name} {reader}": None if v is None else text(v) for name, v in notes.seen.items()}
+    return {"notes": seen, "refresh_ms": NOTE_REFRESH_SECONDS * 1000}

@@ -1,0 +1,285 @@
+"""The ledger of a single gateway. Locks live in memory; only an intent's outlasts a restart."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from gateway.config.settings import History, Retention
+from gateway.ledger.base import (
+    Change,
+    Closing,
+    Fence,
+    Ledger,
+    LedgerDown,
+    Lock,
+    Mark,
+    Row,
+    Status,
+    Table,
+    Turn,
+    View,
+)
+from gateway.ledger.keys import Filed, filed
+from gateway.ledger.rows import Binding, Entry, Intent, Notes, Version
+from gateway.ledger.sqlite import database, erasing, pruning, tables
+from gateway.ledger.sqlite.journal import SqliteJournal, suspended
+from gateway.ledger.sqlite.notes import NoteFile
+from gateway.ledger.sqlite.queue import LockQueue
+from gateway.ledger.sqlite.tables import Tables
+from gateway.ledger.sqlite.writer import Writer
+from gateway.ledger.versions import Packed, pack
+from gateway.wire.jsontext import dumps, loads
+
+log = logging.getLogger(__name__)
+
+_FEW = 32  # Reading this many records takes less than handing them to another thread.
+
+
+class _Open(NamedTuple):
+    intent: Intent
+    until: float
+
+
+class SqliteLedger(SqliteJournal, Ledger):
+    def __init__(
+        self, path: Path, retention: Retention, writer: Writer, tables: Tables, notes: NoteFile
+    ) -> None:
+        super().__init__(path)
+        self._retention, self._writer, self._tables, self._notes = retention, writer, tables, notes
+        self._db = database.connect(path, writable=False)  # for the event loop alone
+        self._suspended = suspended(self._db)
+        self._queues: defaultdict[str, LockQueue] = defaultdict(LockQueue)
+        self._intents: defaultdict[str, dict[str, _Open]] = defaultdict(dict)
+        self._secrets: dict[str, bytes] = {}
+        self._claims: dict[str, tuple[str, float]] = {}  # by memory: the store, and until when
+        self._buckets: dict[tuple[str, str], float] = {}  # when each is full again
+        for lock_id, store, shape, until, intent in self._db.execute("SELECT * FROM intents"):
+            mode, keys, *_ = loads(shape)
+            lock = Lock(store, mode, frozenset(keys), lock_id)
+            self._intents[store][lock_id] = _Open(Intent.from_json(loads(intent)), until)
+            self._queues[store].hold(lock)
+            self.release(lock)
+
+    @classmethod
+    async def open(cls, path: Path, retention: Retention) -> "SqliteLedger":
+        writer = Writer(path)
+        try:
+            tables = await writer.run(partial(Tables, retention))
+            return cls(path, retention, writer, tables, NoteFile(path))
+        except BaseException:
+            await writer.close()
+            raise
+
+    def _open(self, store: str, *, locked: bool) -> list[Intent]:
+        ids, intents = self._queues[store].ids, self._intents[store]
+        wanted = intents.keys() & ids if locked else intents.keys() - ids
+        return [intents[lock_id].intent for lock_id in sorted(wanted)]
+
+    async def status(self, store: str, hold: float) -> Status:
+        if store not in self._secrets:
+            self._secrets[store] = await self._writer.run(partial(tables.attach, store))
+        await self._writer.check()
+        orphans = len(self._open(store, locked=False))
+        return Status(self._secrets[store], self._queues[store].in_doubt, orphans, 0)
+
+    async def claim(self, memory: str, store: str, seconds: float) -> str | None:
+        holder, until = self._claims.get(memory, (store, 0))
+        if not seconds:
+            if holder == store:
+                self._claims.pop(memory, None)
+            return None
+        if holder != store and until > time.monotonic():
+            return holder
+        for name in self._intents.keys() - {store}:
+            if any(each.memory == memory for each in self._open(name, locked=True)):
+                return name
+        self._claims[memory] = store, time.monotonic() + seconds
+        return None
+
+    async def acquire(self, lock: Lock, seconds: float) -> Turn:
+        return await self._queues[lock.store].acquire(lock, seconds)
+
+    def mark(self, lock: Lock, state: Mark) -> None:
+        self._queues[lock.store].mark(lock.id, state)
+
+    def release(self, lock: Lock) -> None:
+        queue, begun = self._queues[lock.store], self._intents[lock.store].get(lock.id)
+        if begun and (left := begun.until - time.time()) > 0:
+            queue.mark(lock.id, "doubt")
+            asyncio.get_running_loop().call_later(left, self.release, lock)
+        else:
+            queue.drop(lock.id)
+
+    async def view(
+        self,
+        store: str,
+        slots: Sequence[str],
+        binding: str | None = None,
+        in_flight: bool = False,
+        reader: str | None = None,
+    ) -> View:
+        # Taken first: an intent that ends meanwhile then shows here, or in its records.
+        flying = self._open(store, locked=True) if in_flight else []
+        orphans = self._open(store, locked=False)
+        notes = self._notes.recall(store, reader, slots) if reader is not None else {}
+
+        def read(db: sqlite3.Connection) -> View:
+            generation, records = tables.state(store, slots, db)
+            bound = tables.bound(db, store, binding) if binding else None
+            return View(generation, self._tables.tick, records, orphans, flying, bound, notes)
+
+        if len(slots) > _FEW:
+            return await self._writer.run(read)
+        try:
+            return read(self._writer.idle_connection() or self._db)
+        except sqlite3.Error as error:
+            raise LedgerDown(f"cannot be read ({error})") from None
+
+    async def begin(
+        self,
+        lock: Lock,
+        intent: Intent,
+        hold: float,
+        binding: Binding | None = None,
+        versions: Sequence[Version] = (),
+        principal: str | None = None,
+    ) -> Fence:
+        packed, store = await pack(versions) if versions else [], lock.store
+        if lock.id not in self._queues[store].ids:
+            return Fence.LOST
+        if principal in self._suspended:
+            return Fence.SUSPENDED
+        until, body = time.time() + hold, dumps(intent.to_json())
+        shape = dumps([lock.mode, list(lock.keys), [each.name for each in packed]])
+
+        def write(db: sqlite3.Connection) -> Fence:
+            if binding and tables.bound(db, store, binding.name):
+                return Fence.BOUND
+            self._tables.bind(db, store, binding)
+            row = lock.id, store, shape, until, body
+            db.execute("INSERT INTO intents VALUES (?, ?, ?, ?, ?)", row)
+            self._tables.keep(db, store, packed)
+            return Fence.BEGUN
+
+        self._intents[store][lock.id] = _Open(intent, until)
+        try:
+            fence = await self._writer.run(write, _size(body, packed))
+        except LedgerDown:
+            self._intents[store].pop(lock.id, None)
+            raise
+        if fence is not Fence.BEGUN:
+            self._intents[store].pop(lock.id, None)
+        return fence
+
+    async def finish(self, lock: Lock, closing: Closing) -> bool:
+        return await self._close(lock.store, closing, lock, begun=True)
+
+    async def conclude(self, store: str, closing: Closing) -> bool:
+        return await self._close(store, closing, None, begun=True)
+
+    async def append(self, store: str, closing: Closing, under: Lock | None = None) -> bool:
+        return await self._close(store, closing, under, begun=False)
+
+    async def _close(self, store: str, closing: Closing, under: Lock | None, begun: bool) -> bool:
+        packed = await pack(closing.versions) if closing.versions else []
+        entry_id = closing.entry.id
+        if under and under.id not in self._queues[store].ids:
+            return False
+        entry = filed(closing.entry, closing.lane)
+
+        def write(db: sqlite3.Connection) -> bool:
+            if begun and not db.execute("DELETE FROM intents WHERE id = ?", (entry_id,)).rowcount:
+                return False
+            self._tables.record(store, closing, entry, packed, db)
+            return True
+
+        recorded = await self._writer.run(write, _size(entry.body, packed))
+        if recorded and closing.notes:
+            try:
+                self._notes.remember(store, closing.notes)
+            except LedgerDown as error:  # The entry stands, and the older note is a stale one.
+                log.warning("store %s: the ledger %s", store, error)
+        if begun:
+            self._intents[store].pop(entry_id, None)
+            self._queues[store].drop(entry_id)
+        return recorded
+
+    async def prune(self, histories: Mapping[str, History | None]) -> dict[str, float]:
+        now = time.monotonic()
+        self._buckets = {name: full for name, full in self._buckets.items() if full > now}
+        while await self._writer.run(partial(pruning.prune_some, self._retention, histories)):
+            pass
+        await self._notes.prune()
+        return await self._writer.run(pruning.ages)
+
+    async def strays(self, served: Collection[str]) -> list[Intent]:
+        others = [store for store in self._intents if store not in served]
+        return [intent for store in others for intent in self._open(store, locked=False)]
+
+    async def take(
+        self, store: str, bucket: str, calls: int, seconds: float, count: int = 1
+    ) -> float:
+        now = time.monotonic()
+        ahead = max(self._buckets.get((store, bucket), now) - now, 0) + count * seconds / calls
+        if ahead > seconds * (1 + 1e-9):
+            return ahead - seconds
+        self._buckets[store, bucket] = now + ahead
+        return 0
+
+    async def remember(self, store: str, notes: Notes) -> None:
+        await self._notes.remember_with_others(store, notes)
+
+    async def suspend(self, principal: str, suspended: bool, entry: Entry) -> None:
+        closing, stored = Closing(entry, "actions"), filed(entry, "actions")
+
+        def write(db: sqlite3.Connection) -> None:
+            db.execute("DELETE FROM suspended WHERE principal = ?", (dumps(principal),))
+            if suspended:
+                db.execute("INSERT INTO suspended VALUES (?)", (dumps(principal),))
+            self._tables.record(entry.store, closing, stored, (), db)
+
+        async def change() -> None:
+            await self._writer.run(write, len(stored.body))
+            self._suspended = self._suspended - {principal} | ({principal} if suspended else set())
+            await self._writer.run(lambda db: None)  # after each Begin that was let through
+
+        await asyncio.shield(change())
+
+    async def suspended(self) -> frozenset[str]:
+        return self._suspended
+
+    async def scan(self, store: str, table: Table) -> AsyncIterator[list[tuple[str, bytes]]]:
+        read, after = self._notes.run if table == "notes" else self._read, ""
+        while found := await read(partial(erasing.scan, store, table, after)):
+            yield found
+            after = found[-1][0]
+
+    async def rewrite(self, store: str, table: Table, changes: Sequence[Change]) -> None:
+        run = self._notes.run if table == "notes" else self._writer.run
+        await run(partial(erasing.rewrite, store, table, changes))
+
+    async def refile(self, store: str, lane: str, changes: Sequence[tuple[Row, Filed]]) -> bool:
+        return await self._writer.run(partial(erasing.refile, store, lane, changes))
+
+    async def scrub(self, store: str) -> str | None:
+        some, notes, writer = erasing.scrub_some, self._notes, self._writer
+        await erasing.scrub(lambda page: notes.run(partial(some, notes.file, page)))
+        if await erasing.scrub(lambda page: writer.alone(partial(some, writer.file, page))):
+            return None
+        return "A program is reading the ledger, so its files still hold copies; forget it again."
+
+    async def close(self) -> None:
+        await super().close()
+        self._db.close()
+        await self._writer.close()
+        self._notes.close()
+
+
+def _size(body: bytes, versions: Sequence[Packed]) -> int:
+    return len(body) + (sum(len(each.body) for each in versions) if versions else 0)

@@ -1,0 +1,1 @@
+"""Compares and merges contents. No I/O."""

@@ -1,0 +1,1 @@
+"""Erases a text or a key from the gateway's records."""

@@ -1,0 +1,1 @@
+"""Shows what an item held, and what it holds now."""

@@ -1,0 +1,1 @@
+"""Undoes some writes, and keeps the others."""

@@ -1,0 +1,1 @@
+"""What a pack is, and what it says of a call."""

@@ -1,0 +1,195 @@
+"""Asks a server what its items hold, by the calls that its pack names."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
+
+from gateway.cel.expression import ExpressionError, Scope
+from gateway.packs.lookup import Address, Listing, Lookup, Takes
+from gateway.policy.outcome import Outcome
+from gateway.policy.report import Refusal, Report, quoted
+from gateway.policy.revision import measured
+from gateway.policy.snapshot import Item, Presence, Snapshot
+from gateway.stores.store import Store
+from gateway.tasks import off_loop
+from gateway.telemetry.trace import Trace
+from gateway.upstream.channel import NotSent, UpstreamError
+from gateway.upstream.connection import Outgoing
+from gateway.wire import headers
+from gateway.wire.jsontext import Json
+from gateway.wire.messages import RpcError, error_result, is_complete
+
+_AT_ONCE = 8
+_QUOTED = 1000  # characters of the backend's message
+
+T = TypeVar("T")
+
+
+async def look_up(
+    store: Store, addresses: Mapping[str, Address], trace: Trace, takes: Takes | None = None
+) -> Snapshot:
+    """What each address holds, and what goes with them. Raises Refusal unless all is known."""
+    if not addresses:
+        return Snapshot()
+    search = _Search(store, trace, [*addresses])
+    try:
+        if not takes:
+            return Snapshot(await search.items(addresses))
+        whole = [await search.listing(takes.lookup)] if takes.lookup.whole else []
+        found = await search.items(addresses)
+        named = {key: address.target for key, address in addresses.items()}
+        others: dict[str, Address] = {}
+        for scope in whole or search.results:
+            for key, target in (await _searched(takes.targets, scope, named)).items():
+                others[key] = Address(takes.lookup, target)
+        taken = await search.items(others)
+        return Snapshot(found, {key: item for key, item in taken.items() if item.present})
+    except UpstreamError as error:
+        raise store.unavailable(error) from None
+    except ExpressionError as error:
+        store.log_failure(error)
+        raise search.failure(f"{error}; tell the gateway's operator.") from None
+
+
+def present(store: Store, key: str, address: Address, content: Any) -> Item:
+    """The item that holds this content, with its revision."""
+    revision, size = measured(store.name, key, content)
+    return Item(key, Presence.PRESENT, revision, address, content, size)
+
+
+class _Search:
+    """The calls of one `look_up`. The whole store is listed at most once."""
+
+    def __init__(self, store: Store, trace: Trace, keys: list[str]) -> None:
+        self._store, self._trace, self._keys = store, trace, keys
+        self._listings: dict[tuple[Listing, ...], Scope] = {}
+        self._damaged = False  # a way of listing the store has failed
+        self.results: list[Scope] = []  # those in which an item was found
+
+    async def items(self, addresses: Mapping[str, Address]) -> dict[str, Item]:
+        batches: dict[int, tuple[Lookup, dict[str, Json]]] = {}
+        singles = {}
+        for key, (lookup, target) in addresses.items():
+            if lookup.records:
+                batches.setdefault(id(lookup), (lookup, {}))[1][key] = target
+            elif len(addresses) == 1:
+                return {key: await self._one(addresses[key])}
+            else:
+                singles[key] = addresses[key]
+        found = await self._each(singles)
+        if not batches:
+            return found
+        wholes = [lookup.whole for lookup, _ in batches.values()]
+        for lookup, targets in batches.values():
+            if lookup.whole and wholes.count(lookup.whole) > 1:  # One call does for them all.
+                await self.listing(lookup)
+            contents, shown = await self._many(lookup, targets)
+            for key, target in targets.items():
+                if key in contents:
+                    item = present(self._store, target["key"], addresses[key], contents[key])
+                    found[key] = item if key in shown else item._replace(hidden=True)
+                else:
+                    found[key] = Item(target["key"], Presence.ABSENT, address=addresses[key])
+        return {key: found[key] for key in addresses}
+
+    async def _each(self, addresses: Mapping[str, Address]) -> dict[str, Item]:
+        keys, items = list(addresses), {}
+        for start in range(0, len(keys), _AT_ONCE):
+            some = keys[start : start + _AT_ONCE]
+            reads = (self._one(addresses[key]) for key in some)
+            for key, found in zip(
+                some, await asyncio.gather(*reads, return_exceptions=True), strict=True
+            ):
+                if isinstance(found, BaseException):
+                    raise found
+                items[key] = found
+        return items
+
+    async def _one(self, address: Address) -> Item:
+        lookup, target = address
+        assert lookup.absent and lookup.content
+        key = target["key"]
+        given = {"vars": self._store.settings.vars, "key": key, "target": target}
+        scope = Scope(await self._call(lookup.tool, lookup.arguments(Scope(**given))), **given)
+        try:
+            if lookup.absent(scope):
+                return Item(key, Presence.ABSENT, address=address)
+        except ExpressionError:
+            if not scope.value("error"):  # An error often lacks the fields that `absent` reads.
+                raise
+        if scope.value("error"):
+            raise self.failure(_cause(lookup, scope), key)
+        self.results.append(scope)
+        canonical = lookup.key(scope) if lookup.key else key
+        return present(self._store, canonical, address, lookup.content(scope))
+
+    async def _many(self, lookup: Lookup, targets: Mapping[str, Json]) -> tuple[Json, Json]:
+        """The content of each target that is present; and of those that a caller could read."""
+        named, found = lookup.named(targets), {}
+        if not (listed := tuple(lookup.whole) in self._listings):
+            given = {"vars": self._store.settings.vars, "named": named}
+            scope = Scope(await self._call(lookup.tool, lookup.arguments(Scope(**given))), **given)
+            if not scope.value("error"):
+                self.results.append(scope)
+                found = await _searched(lookup.pick, scope, targets)
+                if len(found) == len(targets) or not lookup.complete or lookup.complete(scope):
+                    return found, found
+            elif not lookup.whole:
+                raise self.failure(_cause(lookup, scope))
+        scope = await self.listing(lookup)
+        contents = await _searched(lookup.pick, scope.plus(named=named), targets)
+        return contents, contents if listed and not self._damaged else found
+
+    async def listing(self, lookup: Lookup) -> Scope:
+        ways, errors = tuple(lookup.whole), []
+        if ways in self._listings:
+            return self._listings[ways]
+        for way in ways:
+            if way.tool:
+                result = await self._call(way.tool, {})
+            else:
+                result = await self._request("resources/read", {"uri": way.resource}, {})
+                result = {"content": result.get("contents")} | result
+            scope = Scope(result, vars=self._store.settings.vars)
+            if not scope.value("error"):
+                self._listings[ways] = scope
+                return scope
+            errors.append(scope)
+            self._damaged = True
+        raise self.failure(_cause(lookup, errors[0]))
+
+    def _call(self, name: str, arguments: Json) -> Awaitable[Json]:
+        if not (tool := self._store.toolbox.sound.get(name)):
+            raise NotSent(
+                f"has no usable tool {name}, with which its pack reads an item before a write; "
+                "the gateway's operator can see why with `coherence-gateway check --connect`",
+                lasting=True,
+            )
+        params = {"name": name, "arguments": arguments}
+        mirrored = headers.mirrored(tool.mirrors, arguments)
+        return self._request("tools/call", params, mirrored)
+
+    async def _request(self, method: str, params: Json, mirrored: Mapping[str, str]) -> Json:
+        request = Outgoing(method, params, self._trace, headers=mirrored)
+        try:
+            result = await self._store.upstream.call(request, self._store.timeouts.read)
+        except RpcError as error:
+            return error_result(str(error))
+        if not is_complete(result):
+            raise self.failure("it asked for input instead.")
+        return result
+
+    def failure(self, cause: str, key: str | None = None) -> Refusal:
+        keys = self._keys if key is None else [key]
+        what = quoted(keys[0]) if len(keys) == 1 else f"its {len(keys)} items"
+        message = f"Nothing was written, as {what} could not be read from the store: {cause}"
+        return Refusal(Report(Outcome.FAILED, message))
+
+
+def _cause(lookup: Lookup, error: Scope) -> str:
+    known = (each.because for each in lookup.errors if each.when(error))
+    return next(known, None) or quoted(error.value("text")[:_QUOTED])
+
+
+async def _searched(work: Callable[..., T], scope: Scope, targets: Mapping[str, Json]) -> T:
+    return await off_loop(len(scope.value("text")), work, scope, targets)

@@ -1,0 +1,1 @@
+"""Private stores: one for each principal, started when it is used."""
