@@ -6,7 +6,6 @@ from gateway.cel.expression import ExpressionError
 from gateway.coherence.write.request import Answer
 from gateway.ledger.base import LedgerDown, Lock, Turn, View
 from gateway.ledger.rows import slot
-from gateway.packs.lookup import read_items
 from gateway.policy.outcome import Outcome
 from gateway.policy.plan import Plan
 from gateway.policy.report import Report
@@ -71,7 +70,7 @@ async def _report(
     if result.get("isError") or (rule.failed and rule.failed(scope)):
         return Report(Outcome.FAILED, "The store answered as above.")
     most = max(policy.terms.most_keys, MOST_ITEMS) if policy.terms.remembered else MOST_ITEMS
-    if not rule.items or not (found := read_items(rule, scope, most)[: most + 1]):
+    if not rule.items or not (found := rule.items_in(scope, most)[: most + 1]):
         return Report(Outcome.READ, _why_no_revision(policy, plan))
     report = Report(
         Outcome.READ, f"To change an item, pass its revision as `{plan.tool.if_match}`."
@@ -91,7 +90,7 @@ def _sought(plan: Plan, result: Json) -> list[str]:
     """What may be the keys of a read that found nothing. A wrong guess costs a read at most."""
     keys = [each for each in plan.arguments.values() if isinstance(each, str)]
     with suppress(ExpressionError):  # A pack often takes the key from the arguments alone.
-        keys += [item["key"] for item in read_items(plan.rule, plan.scope(result), MOST_ITEMS)]
+        keys += [item["key"] for item in plan.rule.items_in(plan.scope(result), MOST_ITEMS)]
     return [key for key in keys if len(key) <= MAX_KEY_LENGTH]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from gateway.config.document import ConfigError, Document, Sources, nearest
 from gateway.config.installed import POLICIES
 from gateway.packs.pack import Pack
+from gateway.packs.problems import problems
 
 
 def shipped() -> dict[str, Path]:
@@ -39,8 +40,8 @@ def load_pack(path: Path, sources: Sources) -> tuple[Pack, list[Document]]:
     pack = layers.pop()
     while layers:
         pack = layers.pop().over(pack)
-    if problems := [f"{place(documents, at)}: {problem}" for at, problem in pack.problems()]:
-        raise ConfigError("\n".join(problems))
+    if found := [f"{place(documents, at)}: {problem}" for at, problem in problems(pack)]:
+        raise ConfigError("\n".join(found))
     return pack, documents
 
 

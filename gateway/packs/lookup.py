@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import compress
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import model_validator
 
@@ -11,9 +11,6 @@ from gateway.cel.marks import as_evaluated
 from gateway.model import Model
 from gateway.packs.variables import RESULT, TARGET, cel
 from gateway.wire.jsontext import Json
-
-if TYPE_CHECKING:
-    from gateway.packs.pack import Rule
 
 _STATES = (*TARGET, "now", "wanted")
 _BATCH = ("named", "vars")
@@ -168,19 +165,17 @@ def targets_of(expression: Expression, scope: Scope, most: int) -> list[Json]:
     return found
 
 
-def read_items(rule: "Rule", scope: Scope, most: int) -> list[Json]:
+def read_items(listed: Expression, repeats: bool, scope: Scope, most: int) -> list[Json]:
     """The whole items in a read's result; more than `most` if it has more.
 
     Raises ExpressionError.
     """
-    if not rule.items:
-        return []
-    found = targets_of(rule.items, scope, most)
-    if not rule.repeats or not all("content" in each for each in found):
+    found = targets_of(listed, scope, most)
+    if not repeats or not all("content" in each for each in found):
         return found
     items = _as_items([each["key"] for each in found], [each["content"] for each in found])
     if len(items) <= most < len(found):  # The list may have been cut, so look further.
-        return read_items(rule, scope, 2 * len(found))
+        return read_items(listed, repeats, scope, 2 * len(found))
     return [{"key": key, "content": content} for key, content in items.items()]
 
 

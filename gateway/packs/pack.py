@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from gateway.cel.expression import Expression, Scope
-from gateway.model import Duration, Model, Problem
-from gateway.packs.lookup import Lookup, Takes
-from gateway.packs.problems import problems
+from gateway.model import Duration, Model
+from gateway.packs.lookup import Lookup, Takes, read_items
 from gateway.packs.rewriting import Composed, Merge, Refuse, Step
 from gateway.packs.variables import CALL, RESULT, cel
 from gateway.wire.digest import digest
+from gateway.wire.jsontext import Json
 
 Kind = Literal["read", "append", "create", "upsert", "correct", "supersede", "native", "bulk"]
 
@@ -65,6 +65,10 @@ class Rule(Model):
     """States of the items in which the call makes no sense."""
     composed: Composed | None = None
     """Makes this a tool of the gateway's own, out of several of the server's calls."""
+
+    def items_in(self, scope: Scope, most: int) -> list[Json]:
+        """The whole items in a read's result. Raises ExpressionError."""
+        return read_items(self.items, self.repeats, scope, most) if self.items else []
 
     @property
     def steps(self) -> list[Step]:
@@ -219,10 +223,6 @@ class Pack(Model):
         sources = {each.source for part in parts for name, each in part if each and name in naming}
         sources |= {" ".join(lookup.by) for lookup in self.lookups() if lookup.by}
         return digest([sorted(sources), values], 4)
-
-    def problems(self) -> Iterator[Problem]:
-        """Whatever would be ignored, or could not be enforced."""
-        return problems(self)
 
 
 def _expressions(value: Any) -> Iterator[Expression]:

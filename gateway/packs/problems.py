@@ -2,13 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from gateway.model import Path, Problem
 from gateway.packs.lookup import Lookup
-
-if TYPE_CHECKING:
-    from gateway.packs.pack import Pack, Rule
+from gateway.packs.pack import Pack, Rule
 
 _WRITE_KEYS = {
     *("keys", "created", "expect", "set", "conflict", "cascades", "takes", "removes", "lookup"),
@@ -27,7 +24,7 @@ _MERGES = {
 }
 
 
-def problems(pack: "Pack") -> Iterator[Problem]:
+def problems(pack: Pack) -> Iterator[Problem]:
     if pack.isolation == "key" and any(lookup.key for lookup in pack.lookups()):
         yield (
             ("isolation",),
@@ -52,7 +49,7 @@ def problems(pack: "Pack") -> Iterator[Problem]:
                 yield (*at, key), problem
 
 
-def placed_lookups(pack: "Pack") -> Iterator[tuple[Path, Lookup]]:
+def placed_lookups(pack: Pack) -> Iterator[tuple[Path, Lookup]]:
     """Each lookup, wherever it is written."""
     if pack.lookup:
         yield ("lookup",), pack.lookup
@@ -64,7 +61,7 @@ def placed_lookups(pack: "Pack") -> Iterator[tuple[Path, Lookup]]:
                 yield ("tools", name, index, "takes", "lookup"), rule.takes.lookup
 
 
-def _of_lookup(pack: "Pack", at: Path, lookup: Lookup) -> Iterator[Problem]:
+def _of_lookup(pack: Pack, at: Path, lookup: Lookup) -> Iterator[Problem]:
     if lookup.name and pack.lookups_by_name()[lookup.name] != lookup:
         yield (*at, "name"), f"another lookup is named `{lookup.name}`; rename one, or use an alias"
     if not lookup.name and at != ("lookup",) and (lookup.restore or "takes" in at):
@@ -75,7 +72,7 @@ def _of_lookup(pack: "Pack", at: Path, lookup: Lookup) -> Iterator[Problem]:
             yield (*at, "restore", index, "tool"), _no_rule(call.tool)
 
 
-def _of_rule(pack: "Pack", rule: "Rule") -> Iterator[tuple[str, str]]:
+def _of_rule(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
     given, kind = rule.model_fields_set, rule.kind
     unused = _WRITE_KEYS if kind == "read" else {"items", "repeats"}
     for key in sorted(given & (unused if kind == "native" else unused | {"require"})):
@@ -91,7 +88,7 @@ def _of_rule(pack: "Pack", rule: "Rule") -> Iterator[tuple[str, str]]:
         yield "keys", "other tools have a `lookup`, so this one needs one too"
 
 
-def _of_rewriting(pack: "Pack", rule: "Rule") -> Iterator[tuple[str, str]]:
+def _of_rewriting(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
     if rule.kind == "read":
         return
     for key in ("takes", "merge", "refuse"):
@@ -114,7 +111,7 @@ def _of_rewriting(pack: "Pack", rule: "Rule") -> Iterator[tuple[str, str]]:
             yield "composed", f"`{step.tool}` changes more than it names, so this must say so too"
 
 
-def _reaches_further(rule: "Rule") -> bool:
+def _reaches_further(rule: Rule) -> bool:
     return bool(rule.kind == "bulk" or rule.cascades or rule.takes)
 
 
