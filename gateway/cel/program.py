@@ -6,7 +6,7 @@ long list a piece at a time.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import orjson
@@ -15,13 +15,14 @@ from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strin
 
 from gateway.cel import functions, syntax
 from gateway.cel.marks import as_evaluated, crossing, unmark
-from gateway.cel.shortcut import Values, shortcut
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
 
 _PIECE = 40
 _LONGEST_LOOP = 10_000  # as in the runtime itself
 ALL = 2**31
+
+Values = Callable[[str], Any]  # A variable's value by its name. Raises KeyError if there is none.
 
 
 class Failed(Exception):
@@ -43,17 +44,11 @@ class Program:
         self.reads = syntax.reads(source, variables)
         self._path = syntax.path(source) if self.reads else None
         self._loops = syntax.loops(source)
-        self._shortcut = shortcut(source, variables)
 
     def __call__(self, values: Values, most: int = ALL) -> Any:
         """A list longer than `most` may come back cut, but is still longer than that."""
         if self._path and (found := self._follow(values)) is not None:
             return as_evaluated(found)
-        if self._shortcut:
-            try:
-                return self._shortcut(values)
-            except LookupError:
-                pass
         if self._loops:
             lists = [self._list(loop, values) for loop in self._loops]
             if any(each and len(each) > _PIECE for each in lists):
