@@ -4,7 +4,6 @@ from typing import Any
 
 import prometheus_client as prometheus
 
-from gateway.telemetry.timings import Timings
 from gateway.telemetry.turned_away import TurnedAway
 
 prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -13,6 +12,8 @@ STATUSES = ("ok", "tool_error", "client_error", "server_error", "cancelled")
 # The methods that go to one store.
 ROUTED = ("tools/call", "resources/read", "prompts/get", "completion/complete", "other")
 
+_SHORT = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5)
+_SECONDS = (*_SHORT, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
 _ACTIONS = ("suspended", "resumed", "forgot", "reverted", "reloaded", "reload_refused")
 
 
@@ -90,16 +91,14 @@ class Metrics:
         self.backend = histogram("backend", "A request's wait for the backend.")
         self.visible = histogram("visible", "From a write's acknowledgement to its read-back.")
 
-    def _add(self, kind: Any, name: str, about: str, *labels: str) -> Any:
-        metric = kind(f"coherence_{name}", about, labels, registry=self.registry)
+    def _add(self, kind: Any, name: str, about: str, *labels: str, **more: Any) -> Any:
+        metric = kind(f"coherence_{name}", about, labels, registry=self.registry, **more)
         if "store" in labels:
             self._by_store.append(metric)
         return metric
 
-    def _histogram(self, name: str, about: str) -> Timings:
-        self.registry.register(timings := Timings(f"coherence_{name}_seconds", about))
-        self._by_store.append(timings)
-        return timings
+    def _histogram(self, name: str, about: str) -> Any:
+        return self._add(prometheus.Histogram, f"{name}_seconds", about, "store", buckets=_SECONDS)
 
     def forget(self, store: str) -> None:
         """Drop the series of a store that is no longer served, so that none stays at `down`."""
