@@ -6,7 +6,6 @@ Only the one that is run is imported, since every window of an editor waits for 
 
 import argparse
 import ast
-import gc
 import os
 import signal
 import sys
@@ -29,7 +28,6 @@ _ORDER = (
 
 
 def main() -> int:
-    gc.set_threshold(20_000)  # Imports make many objects, and none of them is garbage.
     chosen = sys.argv[1] if sys.argv[1:] else ""
     if chosen == "serve":  # A reload may be asked for while it is still importing.
         signal.signal(signal.SIGHUP, signal.SIG_IGN)

@@ -8,7 +8,7 @@ import sys
 import textwrap
 
 from gateway.authoring.probe.probe import DIRECTLY, GUARDED, Findings, Probe
-from gateway.authoring.probe.questions import QUESTIONS, Answer
+from gateway.authoring.probe.questions import QUESTIONS, Verdict
 from gateway.cli import consent, options
 from gateway.telemetry import logs
 from gateway.wire.jsontext import Json
@@ -54,7 +54,7 @@ def say(*lines: str) -> None:
         print(logs.printable(logs.redacted(line)), file=sys.stderr, flush=True)
 
 
-def _json(answer: Answer) -> Json:
+def _json(answer: Verdict) -> Json:
     return {"ok": answer.ok, "answer": answer.text, **answer.facts}
 
 

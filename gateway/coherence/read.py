@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from gateway.cel.expression import ExpressionError
-from gateway.coherence.write.request import Answer
+from gateway.coherence.reply import Answer
 from gateway.ledger.base import LedgerDown, Lock, Turn, View
 from gateway.ledger.rows import slot
 from gateway.policy.outcome import Outcome

@@ -1,15 +1,26 @@
 """A call's answer as its caller gets it: the less it knows of the gateway, the less it hears."""
 
-from gateway.coherence.write.request import Answer
+from typing import NamedTuple
+
 from gateway.policy.outcome import Outcome
+from gateway.policy.report import Report
 from gateway.policy.rules import Terms
 from gateway.policy.tools.tool import Tool
 from gateway.wire import messages as mcp
 from gateway.wire.jsontext import Json, member, without
+from gateway.wire.messages import RpcError
 
 # These ask the client itself for something, and it knows them only as errors.
 _FOR_THE_CLIENT = (mcp.MISSING_CAPABILITY, mcp.HEADER_MISMATCH)
 _AS_THE_SERVER_SAYS = (Outcome.READ, Outcome.APPLIED, Outcome.UNCHANGED)
+
+
+class Answer(NamedTuple):
+    """The report, with what the server itself said."""
+
+    report: Report
+    result: Json | None = None
+    error: RpcError | None = None
 
 
 def reply(terms: Terms, tool: Tool, answer: Answer) -> Json:

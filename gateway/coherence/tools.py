@@ -6,8 +6,8 @@ from contextlib import suppress
 from gateway.cel.expression import ExpressionError
 from gateway.coherence import admission, refusals
 from gateway.coherence.read import guarded_read
-from gateway.coherence.reply import reply
-from gateway.coherence.write.request import Answer, Write
+from gateway.coherence.reply import Answer, reply
+from gateway.coherence.write.request import Write
 from gateway.coherence.write.write import guarded_write
 from gateway.ledger.base import LedgerDown, new_id
 from gateway.policy.outcome import Outcome, Reason

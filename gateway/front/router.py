@@ -163,7 +163,7 @@ class Router:
 
     def patience(self, store: Store) -> float:
         # A private store starts for this very request, and its client may never list again.
-        alone = len(self.stores) == 1 or (store.seat and store.upstream.starting)
+        alone = len(self.stores) == 1 or (store.lifecycle and store.upstream.starting)
         return store.timeouts.read if alone else _PATIENCE
 
     async def refresh(

@@ -78,7 +78,7 @@ class Subscription:
         failure: Exception = UpstreamError("ended the subscription")
         params = {**self._request.params, "notifications": wanted}
         try:
-            if store.seat and _URIS not in wanted:
+            if store.lifecycle and _URIS not in wanted:
                 # Nearly every client listens for changes of the lists, for as long as it runs.
                 # That must not keep a private store running.
                 self._hear(store, mcp.notification(mcp.ACKNOWLEDGED, {}))

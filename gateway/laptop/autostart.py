@@ -13,9 +13,9 @@ from yarl import URL
 
 from gateway.failure import Failure
 from gateway.laptop import daemon_files
-from gateway.laptop.daemon_files import Spot
+from gateway.laptop.daemon_files import DaemonFiles
 from gateway.laptop.memory import Memory
-from gateway.laptop.relay.link import Answer, Link, NoAnswer, Post
+from gateway.laptop.relay.link import Link, NoAnswer, Post, Received
 from gateway.policy.outcome import Outcome
 from gateway.service import private
 from gateway.upstream.pool import Pool
@@ -31,19 +31,19 @@ _POLL_SECONDS = 0.05
 
 class LocalLink(Link):
     def __init__(self, memory: Memory, linger: float) -> None:
-        self._memory, self._linger, self._spot = memory, linger, Spot(memory.name)
-        super().__init__(_URL, "The background gateway", socket=str(self._spot.socket))
+        self._memory, self._linger, self._files = memory, linger, DaemonFiles(memory.name)
+        super().__init__(_URL, "The background gateway", socket=str(self._files.socket))
         self._joining = asyncio.Lock()
         self._seat: int | None = None
 
     async def open(self) -> None:
         """Raises Failure."""
-        holder = self._spot.holder()
+        holder = self._files.holder()
         if holder and daemon_files.supersedes(daemon_files.release(), holder["release"]):
-            await _dismiss(self._spot, holder)
+            await _dismiss(self._files, holder)
         await self._join()
 
-    async def ask(self, post: Post) -> Answer:
+    async def ask(self, post: Post) -> Received:
         try:
             # Asking first keeps a gateway that was killed just now from making the call `unknown`.
             if not await self._serves():
@@ -77,7 +77,7 @@ class LocalLink(Link):
                 while not await self._serves():
                     if time.monotonic() > deadline:
                         raise _stuck(self._memory.places, "neither serves nor ends")
-                    if not self._spot.holder() and (claim := await self._claim()) is not None:
+                    if not self._files.holder() and (claim := await self._claim()) is not None:
                         await self._start(claim)
                     else:
                         await asyncio.sleep(_POLL_SECONDS)
@@ -87,7 +87,7 @@ class LocalLink(Link):
     def _take_seat(self) -> None:
         """Anew each time, since a cleaner of /tmp may have removed the file."""
         private.make(daemon_files.folder())
-        seat, self._seat = self._seat, daemon_files.open_lock(self._spot.windows)
+        seat, self._seat = self._seat, daemon_files.open_lock(self._files.windows)
         fcntl.flock(self._seat, fcntl.LOCK_SH)
         if seat is not None:
             os.close(seat)
@@ -99,7 +99,7 @@ class LocalLink(Link):
             if not private.lock(turn):
                 return None
             claims = dict(daemon_files.claimed())
-            if self._spot in claims:
+            if self._files in claims:
                 return None
             rivals = {s: h for s, h in claims.items() if self._memory.overlap(h)}
             if not rivals:
@@ -109,19 +109,19 @@ class LocalLink(Link):
                     "places": self._memory.places,
                     "release": daemon_files.release(),
                 }
-                return private.create(self._spot.claim, json.dumps(told).encode())
+                return private.create(self._files.claim, json.dumps(told).encode())
         finally:
             os.close(turn)
-        for spot, holder in rivals.items():
-            if spot.has_windows():
+        for files, holder in rivals.items():
+            if files.has_windows():
                 raise Failure(
                     f"another window's gateway guards {self._memory.overlap(holder)}, "
                     f"which overlaps {', '.join(self._memory.places)}, and two gateways on the "
                     "same data would lose updates. Give both entries the same data and pack, "
                     "or data apart, or close the other window"
                 )
-        for spot, holder in rivals.items():
-            await _dismiss(spot, holder)
+        for files, holder in rivals.items():
+            await _dismiss(files, holder)
         return None
 
     async def _start(self, claim: int) -> None:
@@ -140,12 +140,12 @@ class LocalLink(Link):
             raise Failure(said.decode(errors="replace") or "the gateway ended as it started")
 
 
-async def _dismiss(spot: Spot, holder: Json) -> None:
+async def _dismiss(files: DaemonFiles, holder: Json) -> None:
     """Ask this gateway to finish its writes and end, and wait until it has."""
-    pool, deadline = Pool(_URL, {}, None, str(spot.socket)), time.monotonic() + _PATIENCE_SECONDS
+    pool, deadline = Pool(_URL, {}, None, str(files.socket)), time.monotonic() + _PATIENCE_SECONDS
     # It names whom it means, since by the time that it arrives the successor may be listening.
     meant = {"If-Match": holder["id"]}
-    while spot.holder() == holder:
+    while files.holder() == holder:
         if time.monotonic() > deadline:
             raise _stuck(holder["places"], "does not end")
         with suppress(OSError):

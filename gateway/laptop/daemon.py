@@ -58,9 +58,9 @@ def main(claim: int, linger: float) -> None:
 class _Gateway:
     def __init__(self, memory: Memory, linger: float) -> None:
         self._memory, self._linger = memory, linger
-        self._spot = daemon_files.Spot(memory.name)
-        self._id = (self._spot.holder() or {}).get("id")
-        self.socket = self._spot.socket
+        self._files = daemon_files.DaemonFiles(memory.name)
+        self._id = (self._files.holder() or {}).get("id")
+        self.socket = self._files.socket
 
     async def serve(self) -> None:
         serving = Serving(path := saved_config.write_config(self._memory), _read)
@@ -86,18 +86,20 @@ class _Gateway:
         return None
 
     async def _stop_when_needless(self, service: Service, config: Path) -> None:
-        spot, seen, touched = self._spot, time.monotonic(), time.monotonic()
+        files, seen, touched = self._files, time.monotonic(), time.monotonic()
         try:
             # If one of these has been deleted, the next call starts a gateway that has it.
-            while all(map(Path.exists, (spot.socket, spot.claim, config, Path(self._memory.cwd)))):
+            while all(
+                map(Path.exists, (files.socket, files.claim, config, Path(self._memory.cwd)))
+            ):
                 now = time.monotonic()
-                if spot.has_windows():
+                if files.has_windows():
                     seen = now
                 elif now - seen >= self._linger or _problem(service):
                     return
                 if now - touched > _TOUCH_SECONDS:  # Cleaners of /tmp remove what looks unused.
                     touched = now
-                    for file in (spot.socket, spot.claim, spot.windows):
+                    for file in (files.socket, files.claim, files.windows):
                         with suppress(OSError):
                             os.utime(file)
                 if os.fstat(2).st_size > _LONGEST_LOG:

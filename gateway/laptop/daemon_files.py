@@ -48,7 +48,7 @@ def open_lock(file: Path) -> int:
 
 
 @dataclass(frozen=True)
-class Spot:
+class DaemonFiles:
     """The files of one memory."""
 
     name: str
@@ -78,14 +78,14 @@ class Spot:
         return False
 
 
-def claimed() -> Iterator[tuple[Spot, Json]]:
+def claimed() -> Iterator[tuple[DaemonFiles, Json]]:
     """Only for the holder of start.lock, since it clears away what killed gateways left."""
-    for spot in (Spot(file.stem) for file in folder().glob("*.json")):
-        if holder := spot.holder():
-            yield spot, holder
+    for files in (DaemonFiles(file.stem) for file in folder().glob("*.json")):
+        if holder := files.holder():
+            yield files, holder
         else:
-            spot.claim.unlink(missing_ok=True)
-            spot.socket.unlink(missing_ok=True)
+            files.claim.unlink(missing_ok=True)
+            files.socket.unlink(missing_ok=True)
 
 
 def release() -> Json:

@@ -42,6 +42,5 @@ class Serving:
 
 def _tune() -> None:
     gc.freeze()  # What is loaded by now stays, so no collection need walk it again.
-    gc.set_threshold(20_000)  # Calls make few cycles, and a large one makes many objects.
     # While a thread works on a large call, the event loop waits this long after each system call.
     sys.setswitchinterval(0.001)

@@ -20,7 +20,10 @@ _RENEW_SECONDS = 3
 
 
 class Gate:
-    """It lasts through every reload that leaves its store's identity as it is."""
+    """Counts a store's writes in flight, and holds new ones back during a change of identity.
+
+    One gate serves through every reload that leaves the store's identity as it is.
+    """
 
     def __init__(self, ledger: Ledger, store: str, memory: str, earlier: Iterable["Gate"]) -> None:
         self._ledger, self._store, self.memory = ledger, store, memory
@@ -37,7 +40,7 @@ class Gate:
             self._earlier = [each for each in self._earlier if each is not last]
 
     async def enter(self, write: str, seconds: float) -> None:
-        """Raises Refusal. Otherwise `leave` must follow."""
+        """Count a write as in flight until `leave`. Raises Refusal during a changeover."""
         if self._earlier:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.opened(), seconds)
@@ -50,7 +53,10 @@ class Gate:
         self.writes.discard(write)
 
     async def claim(self) -> int:
-        """For `holds`. Raises Refusal or LedgerDown."""
+        """Claim the memory for this store's name, and return a number to give to `holds`.
+
+        Raises Refusal if another name has the memory, or LedgerDown.
+        """
         if (now := time.monotonic()) > self._claimed_at + _RENEW_SECONDS:
             if other := await self._ledger.claim(self.memory, self._store, _CLAIM_SECONDS):
                 self._claimed_at = float("-inf")

@@ -36,7 +36,7 @@ def reader(call: Call) -> str:
 async def after_read(
     store: Store, call: Call, items: Iterable[Json], sought: Iterable[str]
 ) -> None:
-    """An item that was sought in vain, or that has no revision, is forgotten."""
+    """Note the revisions that a read gave. Drop the note of an item that it did not find."""
     seen: dict[str, str | None] = dict.fromkeys(map(slot, sought))
     seen |= {slot(item["key"]): item.get("revision") for item in items}
     with suppress(LedgerDown):  # An older note is a stale one, and is refused or merged as such.
@@ -69,7 +69,7 @@ async def after_refusal(store: Store, call: Call, presented: Presented, report: 
 def after_write(
     call: Call, presented: Presented, before: Snapshot, after: Snapshot, report: Report
 ) -> Notes:
-    """A note moves only if its caller can know all that the item holds now."""
+    """The caller's new notes. Only one who knows all that an item holds gets its revision."""
     earned = {item["key"]: item["revision"] for item in report.items if "revision" in item}
     seen: dict[str, str | None] = {}
     for spelled, item in after.named.items():
@@ -89,7 +89,7 @@ def after_write(
 
 
 async def hidden(store: Store, found: Snapshot) -> dict[str, list[str]]:
-    """For each item, the revisions that it would still have, had refusals not been left out."""
+    """In observe mode: each item's revisions before the writes that `enforce` would refuse."""
     slots = [slot(item.key) for item in found.named.values()]
     noted = (await store.ledger.view(store.name, slots, reader=_WAIVED)).notes
     revisions = found.revisions()

@@ -59,7 +59,7 @@ class Store:
     ) -> None:
         self.name, self.upstream, self.gate, self.commons = name, upstream, gate, commons
         self.label = family(name)  # for metrics, which take no value that a caller chooses
-        self.seat: Sleeper | None = None
+        self.lifecycle: Sleeper | None = None
         self.ledger, self.writes = commons.ledger, commons.writes
         self.settings = settings = config.settings.stores[name]
         self.timeouts = settings.timeouts
@@ -83,11 +83,11 @@ class Store:
 
     @property
     def asleep(self) -> bool:
-        return bool(self.seat and not self.seat.awake)
+        return bool(self.lifecycle and not self.lifecycle.awake)
 
     def in_use(self) -> AbstractAsyncContextManager[None]:
         """Encloses every use of its server or its locks. Raises NotSent."""
-        return self.seat.in_use() if self.seat else _ALWAYS_AWAKE
+        return self.lifecycle.in_use() if self.lifecycle else _ALWAYS_AWAKE
 
     @property
     def toolbox(self) -> Toolbox:

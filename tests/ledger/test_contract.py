@@ -10,7 +10,8 @@ from gateway.config import settings
 from gateway.ledger import retention
 from gateway.ledger.base import FORMAT, Closing, Fence, LedgerUnusable, Lock, Turn
 from gateway.ledger.opening import open_journal
-from gateway.ledger.redis import locks, renaming
+from gateway.ledger.redis import locks as redis_locks
+from gateway.ledger.redis import renaming
 from gateway.ledger.retention import BATCH
 from gateway.ledger.rows import NO_STORE, Binding, Intent, Notes, Record, slot
 from tests.ledger.kit import (
@@ -71,7 +72,7 @@ async def test_stores_do_not_share_locks(ledger):
 
 
 async def test_waiters_are_woken_in_the_order_of_asking(monkeypatch, connect, url):
-    monkeypatch.setattr(locks, "RENEW_SECONDS", 3600)  # Nothing is left that could poll.
+    monkeypatch.setattr(redis_locks, "RENEW_SECONDS", 3600)  # Nothing is left that could poll.
     ledger = await connect(url, stores=("other", "team"))
     holder = await held(ledger)
     locks = [shaped(name) for name in ("store", "read", "a", "ab", "read", "store")]

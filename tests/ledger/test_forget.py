@@ -12,7 +12,7 @@ import pytest
 from gateway.ledger import forget
 from gateway.ledger.base import Closing, Fence, LedgerDown
 from gateway.ledger.rows import Binding, Notes, Record, slot
-from gateway.ledger.sqlite import erasing
+from gateway.ledger.sqlite import erasing as sqlite_erasing
 from tests.ledger.kit import (
     change,
     entries,
@@ -165,7 +165,7 @@ def copies(files, traces):
 async def test_no_copy_is_left_in_the_files_of_a_running_sqlite_ledger(
     connect, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(erasing, "_PAGES", 32)
+    monkeypatch.setattr(sqlite_erasing, "_PAGES", 32)
     ledger = await connect(f"sqlite:///{tmp_path}/ledger.db")
     traces = await littered(ledger, 1000)
     await ledger.close()
@@ -193,7 +193,7 @@ async def test_no_copy_is_left_in_the_files_of_a_running_sqlite_ledger(
 
 
 async def test_a_reader_that_keeps_the_log_open_is_reported(connect, tmp_path, monkeypatch):
-    monkeypatch.setattr(erasing, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(sqlite_erasing, "_PATIENCE_SECONDS", 0)
     ledger = await connect(f"sqlite:///{tmp_path}/ledger.db")
     await change(ledger, "a", None, "hunter2")
     with closing(sqlite3.connect(tmp_path / "ledger.db")) as db:

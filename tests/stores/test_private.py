@@ -90,7 +90,7 @@ async def test_a_caller_that_finds_no_room_is_told_so(serve, tmp_path):
     server = int(running(gateway)["mine/alice"].split("/")[1])
     os.kill(server, signal.SIGSTOP)
     held = asyncio.create_task(gateway.alice.call("my_read_note", name="a"))
-    await eventually(lambda: not gateway.service.runtime.store("mine/alice").seat.idle)
+    await eventually(lambda: not gateway.service.runtime.store("mine/alice").lifecycle.idle)
     refused = await gateway.bob.call("my_read_note", name="a")
     assert refused.outcome == "unavailable" and "limits.private_stores" in refused.text
     os.kill(server, signal.SIGCONT)
@@ -176,6 +176,6 @@ async def test_the_history_of_a_sleeping_one_is_pruned_by_its_familys_settings(
         return not await is_kept()
 
     assert await is_kept()
-    await eventually(runtime.store("mine/alice").seat.rest)
+    await eventually(runtime.store("mine/alice").lifecycle.rest)
     await runtime.apply(load(write_config(gateway.config, {"mine": store})))
     await eventually(is_gone)

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 
 from gateway.admin.summary.census import Census
-from gateway.admin.summary.question import HEAD, Answer
+from gateway.admin.summary.question import HEAD, Status
 from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.ledger.opening import open_journal
 from gateway.wire.jsontext import dumps
@@ -21,10 +21,10 @@ async def _serve() -> None:
         try:
             census = census or Census(open_journal(ledger))
             summary = await census.summary(question)
-            answer = Answer.TRUNCATED if summary["truncated"] else Answer.WHOLE
+            answer = Status.TRUNCATED if summary["truncated"] else Status.WHOLE
             body = dumps(summary)
         except (LedgerDown, LedgerUnusable) as error:
-            answer, body = Answer.LEDGER_DOWN, str(error).encode()
+            answer, body = Status.LEDGER_DOWN, str(error).encode()
         sys.stdout.buffer.write(HEAD.pack(answer, len(body)) + body)
         sys.stdout.buffer.flush()
 

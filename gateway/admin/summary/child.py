@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
-from gateway.admin.summary.question import HEAD, Answer, Question
+from gateway.admin.summary.question import HEAD, Question, Status
 from gateway.config import settings
 from gateway.ledger.base import LedgerDown
 
@@ -34,12 +34,12 @@ class Child:
         while True:
             async with self._turn:  # Others get theirs between the steps of a long count.
                 answer, body = await self._ask(question)
-            if answer is Answer.LEDGER_DOWN:
+            if answer is Status.LEDGER_DOWN:
                 raise LedgerDown(body.decode())
-            if answer is Answer.WHOLE or time.monotonic() > deadline:
+            if answer is Status.WHOLE or time.monotonic() > deadline:
                 return body
 
-    async def _ask(self, question: Question) -> tuple[Answer, bytes]:
+    async def _ask(self, question: Question) -> tuple[Status, bytes]:
         if self._idle:
             self._idle.cancel()
         try:
@@ -57,7 +57,7 @@ class Child:
                 raise CountingFailed from error
             raise
         self._idle = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._end)
-        return Answer(kind), body
+        return Status(kind), body
 
     def _end(self) -> None:
         process, self._process = self._process, None

@@ -13,7 +13,7 @@ class Question(NamedTuple):
     writing_tools: dict[str, frozenset[str]]  # by store; the refusal of any other was a read's
 
 
-class Answer(IntEnum):
+class Status(IntEnum):
     WHOLE = auto()
     TRUNCATED = auto()
     LEDGER_DOWN = auto()

@@ -8,7 +8,7 @@ from gateway.authoring import fit
 from gateway.authoring.client import Client, Say, connect, first_contact, overheard
 from gateway.authoring.probe.evidence import Evidence
 from gateway.authoring.probe.own_gateway import own_gateway
-from gateway.authoring.probe.questions import QUESTIONS, WRITERS, WRITES, Answer, Trial, Vandal
+from gateway.authoring.probe.questions import QUESTIONS, WRITERS, WRITES, Trial, Vandal, Verdict
 from gateway.authoring.probe.scratch import PREFIX, Scratch, Stuck
 from gateway.cel.expression import ExpressionError
 from gateway.config.load import Config
@@ -28,8 +28,8 @@ _SETBACKS = (Stuck, ExpressionError, UpstreamError)
 
 @dataclass
 class Findings:
-    direct: dict[str, Answer]  # by the question's letter
-    guarded: dict[str, Answer]
+    direct: dict[str, Verdict]  # by the question's letter
+    guarded: dict[str, Verdict]
     left: list[str]  # the scratch items that are still in the store
     passed: bool
 
@@ -83,7 +83,7 @@ class Probe:
         passed = not self._faults and all(answer.ok is not False for answer in guarded.values())
         return Findings(direct, guarded, left, passed)
 
-    async def _directly(self) -> dict[str, Answer]:
+    async def _directly(self) -> dict[str, Verdict]:
         async with AsyncExitStack() as stack:
             # Agents share one child process, as they do behind the gateway.
             agents = [
@@ -96,7 +96,7 @@ class Probe:
                 raise Failure("\n".join(lines))
             return await self._column(DIRECTLY, (agents * WRITERS)[:WRITERS])
 
-    async def _through_the_gateway(self) -> dict[str, Answer]:
+    async def _through_the_gateway(self) -> dict[str, Verdict]:
         async with own_gateway(self._config, self._store, self._pack) as (agents, vandal):
             with overheard("gateway.stores.store", 100) as records:
                 answers = await self._column(GUARDED, agents, vandal)
@@ -122,11 +122,11 @@ class Probe:
 
     async def _column(
         self, label: str, agents: list[Client], vandal: Vandal | None = None
-    ) -> dict[str, Answer]:
+    ) -> dict[str, Verdict]:
         item = Scratch(self._pack, self._settings.vars, self._tools)
         self._items.append(item)
         trial = Trial(item, agents, self._progress, vandal)
-        answers = dict.fromkeys(QUESTIONS, Answer(False, "not measured"))
+        answers = dict.fromkeys(QUESTIONS, Verdict(False, "not measured"))
         try:
             await trial.begin()
             for letter, (title, ask) in QUESTIONS.items():

@@ -18,7 +18,7 @@ _RETRIED = ("", "conflict", "busy", "unavailable")
 
 
 @dataclass
-class Answer:
+class Verdict:
     ok: bool | None  # None where the pack promises nothing, or the replies do not settle it
     text: str
     facts: Json = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Trial:
         read, _ = await item.wait_for(self._bob, second, 0 if reply.refused else item.patience)
         return reply, item.words(read)
 
-    async def different_values(self) -> Answer:
+    async def different_values(self) -> Verdict:
         reply, words = await self._race("w-first", "w-second")
         winner, text = {
             (True, False): ("first", "the first wins"),
@@ -75,13 +75,13 @@ class Trial:
             (False, False): ("neither", "both are lost"),
         }["w-first" in words, "w-second" in words]
         facts = {"winner": winner, "told": reply.refused}
-        return Answer(reply.refused and winner == "first", f"{text}; {_told(reply)}", facts)
+        return Verdict(reply.refused and winner == "first", f"{text}; {_told(reply)}", facts)
 
-    async def same_value(self) -> Answer:
+    async def same_value(self) -> Verdict:
         reply, _ = await self._race("w-same", "w-same")
-        return Answer(reply.refused, _told(reply), {"told": reply.refused})
+        return Verdict(reply.refused, _told(reply), {"told": reply.refused})
 
-    async def visibility(self) -> Answer:
+    async def visibility(self) -> Verdict:
         longest = 0.0
         for word in (f"w-seen{number}" for number in range(_SAMPLES)):
             await self._set(word)
@@ -89,9 +89,9 @@ class Trial:
             _, reads = await self._item.showing(self._bob, word)
             longest = max(longest, time.monotonic() - acknowledged if reads > 1 else 0)
         text = f"up to {longest * 1000:.0f} ms" if longest else "on the first read"
-        return Answer(True, text, {"seconds": round(longest, 3)})
+        return Verdict(True, text, {"seconds": round(longest, 3)})
 
-    async def dropped_write(self) -> Answer:
+    async def dropped_write(self) -> Verdict:
         item = self._item
         needed = await self._set("w-twice")
         read, _ = await item.showing(self._alice, "w-twice")
@@ -100,22 +100,22 @@ class Trial:
         if not item.has_assigned_key and not (await item.create(self._bob, "w-again")).refused:
             read, _ = await item.wait_for(self._bob, "w-again", item.pack.visible_within + 1)
             if "w-again" not in item.words(read):
-                return Answer(False, "no: it acknowledged a dropped write")
+                return Verdict(False, "no: it acknowledged a dropped write")
         if not needless.outcome:
             if needless.refused:
-                return Answer(True, "yes: a needless write is refused")
+                return Verdict(True, "yes: a needless write is refused")
             if needless.texts == needed.texts:
-                return Answer(False, "no: one reply, change or none")
-            return Answer(None, "perhaps: the replies differ")
+                return Verdict(False, "no: one reply, change or none")
+            return Verdict(None, "perhaps: the replies differ")
         if not item.pack.lookups():
-            return Answer(None, "no lookup, so writes are `unverified`")
+            return Verdict(None, "no lookup, so writes are `unverified`")
         if needless.outcome == "unverified":
-            return Answer(False, "no: `unverified`; the rule needs `expect`")
+            return Verdict(False, "no: `unverified`; the rule needs `expect`")
         if needless.outcome != "failed":
             needless.accepted()
-        return Answer(True, f"yes: `{needless.outcome}`")
+        return Verdict(True, f"yes: `{needless.outcome}`")
 
-    async def concurrent_writes(self) -> Answer:
+    async def concurrent_writes(self) -> Verdict:
         acknowledged: list[str] = []
         refusals, stopped = 0, False
         # Those who were refused retry in turn, or a slow server would spend minutes refusing them.
@@ -153,7 +153,7 @@ class Trial:
         read, _ = await self._item.wait_for(self._alice, acknowledged[-1], wait)
         kept = len(set(acknowledged) & set(self._item.words(read)))
         facts = {"acknowledged": len(acknowledged), "kept": kept}
-        return Answer(kept == WRITES, f"{kept} of {len(acknowledged)}", facts)
+        return Verdict(kept == WRITES, f"{kept} of {len(acknowledged)}", facts)
 
     async def _add(self, agent: Client, word: str) -> bool:
         item = self._item
@@ -170,31 +170,31 @@ class Trial:
             reply.accepted()
         return not reply.refused
 
-    async def damage_undone(self) -> Answer:
+    async def damage_undone(self) -> Verdict:
         item, vandal = self._item, self._vandal
         if not vandal:
-            return Answer(None, "not asked")
+            return Verdict(None, "not asked")
         if not any(lookup.restore for lookup in item.pack.lookups()):
             lacks = "`restore`" if item.pack.lookups() else "lookup"
-            return Answer(None, f"no: the pack has no {lacks}", {"restores": []})
+            return Verdict(None, f"no: the pack has no {lacks}", {"restores": []})
         read = (await item.read(vandal.client)).accepted()
         words = sorted(item.words(read))
         (await item.correct(vandal.client, "w-damage", read)).accepted()
         if cannot := await vandal.revert(dry_run=True):
-            return Answer(None, f"no: {cannot[0]}", {"restores": []})
+            return Verdict(None, f"no: {cannot[0]}", {"restores": []})
         if wrong := await self._put_back(vandal, words):
-            return Answer(False, f"no: {wrong}", {"restores": []})
+            return Verdict(False, f"no: {wrong}", {"restores": []})
         restores = ["overwrite"]
         if not item.steps.remove:
-            return Answer(True, "yes: an overwrite", {"restores": restores})
+            return Verdict(True, "yes: an overwrite", {"restores": restores})
         await item.remove(vandal.client)
         if cannot := await vandal.revert(dry_run=True):
             facts = {"restores": restores, "why": cannot[0]}
-            return Answer(True, "yes: an overwrite, but not all of a delete", facts)
+            return Verdict(True, "yes: an overwrite, but not all of a delete", facts)
         item.may_exist = True
         if wrong := await self._put_back(vandal, words):
-            return Answer(False, f"not a delete: {wrong}", {"restores": restores})
-        return Answer(True, "yes: an overwrite, and a delete", {"restores": [*restores, "delete"]})
+            return Verdict(False, f"not a delete: {wrong}", {"restores": restores})
+        return Verdict(True, "yes: an overwrite, and a delete", {"restores": [*restores, "delete"]})
 
     async def _put_back(self, vandal: Vandal, words: list[str]) -> str | None:
         """What went wrong, if anything."""
@@ -210,7 +210,7 @@ def _told(reply: Reply) -> str:
     return "the loser is told" + ("" if reply.result.get("isError") else ", in text only")
 
 
-QUESTIONS: dict[str, tuple[str, Callable[[Trial], Awaitable[Answer]]]] = {
+QUESTIONS: dict[str, tuple[str, Callable[[Trial], Awaitable[Verdict]]]] = {
     "a": ("Two corrections from one read", Trial.different_values),
     "b": ("Both write the same value", Trial.same_value),
     "c": ("Another reader sees a write", Trial.visibility),

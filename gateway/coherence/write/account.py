@@ -21,7 +21,7 @@ from gateway.wire.jsontext import without
 
 
 class Account:
-    """Nothing in it changes, and it does no I/O."""
+    """Builds one write's intent, journal entry and report. It has no I/O, and never changes."""
 
     def __init__(self, write: Write, entry_id: str, survey: Survey, send: Send) -> None:
         self._write, self._survey, self._send = write, survey, send
@@ -66,7 +66,7 @@ class Account:
         )
 
     def close(self, read: ReadBack, told: Report | None = None) -> Ending:
-        """The journal says what the caller was `told`, if that was before the write ended."""
+        """Build the report and the entry. `told` is a report that the caller has had already."""
         write, after = self._write, self._after(read)
         report = told or self._report(read, after)
         report.entry, entry = self._entry.id, self._entry
@@ -104,7 +104,7 @@ class Account:
         return Ending(report, closing)
 
     def close_unproven(self, read: ReadBack, told: Report | None) -> Ending:
-        """For a write whose read-back may have seen another's."""
+        """As `close`, where the lock was lost, so that the read-back may show another's write."""
         if read.outcome.succeeded or read.outcome is Outcome.NOT_APPLIED:
             message = "The gateway lost its lock or its ledger meanwhile."
             read = read._replace(outcome=Outcome.UNVERIFIED, message=message)
@@ -114,7 +114,7 @@ class Account:
         return ending
 
     def _under_canonical_keys(self, entry: Entry, after: Snapshot) -> Entry:
-        """An item that the write made went by its spelling for as long as it was absent."""
+        """File each item that the write made under its canonical key, not the call's spelling."""
         made = {old.key: after.named[k].key for k, old in self._before.named.items() if old.absent}
         before = {made.get(key, key): old for key, old in self._before.revisions().items()}
         return entry._replace(keys=[made.get(key, key) for key in entry.keys], before=before)

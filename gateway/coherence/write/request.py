@@ -1,4 +1,4 @@
-"""One write, as its steps hand it on."""
+"""A write as it was asked for, and the lock that it needs."""
 
 from typing import NamedTuple
 
@@ -11,8 +11,6 @@ from gateway.stores import notes
 from gateway.stores.call import Call
 from gateway.stores.idempotency import Idempotency
 from gateway.stores.store import Store
-from gateway.wire.jsontext import Json
-from gateway.wire.messages import RpcError
 
 
 class Write(NamedTuple):
@@ -43,11 +41,3 @@ class Ending(NamedTuple):
 
     report: Report
     closing: Closing
-
-
-class Answer(NamedTuple):
-    """The report, with what the server itself said."""
-
-    report: Report
-    result: Json | None = None
-    error: RpcError | None = None

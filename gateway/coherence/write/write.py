@@ -5,10 +5,11 @@ import logging
 from functools import partial
 
 from gateway.coherence import admission
+from gateway.coherence.reply import Answer
 from gateway.coherence.write.account import Account
 from gateway.coherence.write.lease import Lease, Phase
 from gateway.coherence.write.readback import ReadBack, read_back
-from gateway.coherence.write.request import Answer, Write
+from gateway.coherence.write.request import Write
 from gateway.coherence.write.send import send
 from gateway.coherence.write.survey import Survey, survey
 from gateway.ledger.base import LedgerDown

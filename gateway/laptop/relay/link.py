@@ -42,7 +42,7 @@ class Post:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Received:
     raw: bytes  # passed on as it came
     message: Json
 
@@ -73,7 +73,7 @@ class Link:
         url = url.with_path("/mcp", keep_query=True) if url.path == "/" else url
         return cls(url, f"The gateway at {url.with_query(None)}", token)
 
-    async def ask(self, post: Post) -> Answer:
+    async def ask(self, post: Post) -> Received:
         """Raises NoAnswer. Cancelling it hangs up."""
         try:
             with await self._send(post) as response:
@@ -111,18 +111,18 @@ class Link:
             cause = "it is down, or the address is wrong"
         return NoAnswer(Outcome.UNAVAILABLE, f"{self._name} could not be reached: {cause}.")
 
-    async def _from_stream(self, response: Response, post: Post) -> Answer:
+    async def _from_stream(self, response: Response, post: Post) -> Received:
         parser = sse.Parser(_LONGEST_REPLY)
         while chunk := await response.read():
             for event in parser.feed(chunk):
                 message = jsontext.loads(event.data)
                 if _answers(message, post):
-                    return Answer(event.data, message)
+                    return Received(event.data, message)
                 if isinstance(message, dict) and "method" in message and "id" not in message:
                     post.notify(event.data)
         raise Broken
 
-    async def _from_body(self, response: Response, post: Post) -> Answer:
+    async def _from_body(self, response: Response, post: Post) -> Received:
         body, status, message = bytearray(), response.status, None
         while chunk := await response.read():
             body += chunk
@@ -132,7 +132,7 @@ class Link:
             message = jsontext.loads(raw := bytes(body))
         if status != 401 and _answers(message, post):
             assert message is not None
-            return Answer(raw, message)
+            return Received(raw, message)
         said = member(message, "error").get("message")
         raise self._turned_away(status, said if isinstance(said, str) else None)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from gateway.laptop.relay import offline_replies
-from gateway.laptop.relay.link import Answer, Link, NoAnswer, Post
+from gateway.laptop.relay.link import Link, NoAnswer, Post, Received
 from gateway.laptop.relay.pipes import LONGEST_LINE
 from gateway.policy.outcome import Outcome
 from gateway.tasks import Tasks
@@ -123,7 +123,7 @@ class Relay:
             given |= headers.mirrored(mirrors, request.params.get("arguments"))
         return given
 
-    async def _exchange(self, request: Request, post: Post) -> Answer:
+    async def _exchange(self, request: Request, post: Post) -> Received:
         try:
             answer = await self._ask(post)
         except NoAnswer as problem:
@@ -139,7 +139,7 @@ class Relay:
                 return await self._ask(post)
         return answer
 
-    async def _ask(self, post: Post) -> Answer:
+    async def _ask(self, post: Post) -> Received:
         answer = await self._link.ask(post)
         if self._outage:
             self._outage.set()

@@ -27,7 +27,7 @@ class Unavailable(Failure):
 
 
 async def require_past(config: Config, journal: Journal, name: str) -> None:
-    """A private store, or one that is no longer served, is known by its entries."""
+    """Raise NotFound unless the store is in the config, or has entries in the journal."""
     stores = config.settings.stores
     if name not in stores:
         async with aclosing(Reader(journal, Query(name)).entries()) as found:
@@ -60,7 +60,7 @@ def revision_in(entry: Json, side: str, key: str) -> str | None:
 
 
 class Past:
-    """One item's."""
+    """Reads one item's earlier versions, and the differences between them."""
 
     def __init__(self, config: Config, journal: Journal, store: str, key: str) -> None:
         require_one(config, store)
@@ -69,7 +69,7 @@ class Past:
         self._lookups = pack.lookups_by_name() if pack else {}
 
     async def changes(self, before: str | None, after: str | None) -> str | None:
-        """None unless both are known and kept."""
+        """Return the diff between two revisions, or None unless both are known and kept."""
         if before is None or after is None:
             return None
         if before == after:
@@ -89,7 +89,7 @@ class Past:
         return await asyncio.to_thread(changes, contents[0], contents[1], sets, 2)
 
     async def state(self, at: int | None = None, revision: str | None = None) -> Json:
-        """As the admin API gives it. With neither argument, the last that is on record."""
+        """Return what the item held at a time or a revision; by default, the last on record."""
         found: Json = {"store": self._store, "key": self._key, "entry": None}
         if revision is None:
             found |= await self._at(Query.until if at is None else at)

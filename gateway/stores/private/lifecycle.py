@@ -19,26 +19,26 @@ _POLL_SECONDS = 0.02
 _CHANGING_OVER = "is changing over to a new configuration"
 
 
-class Room:
-    """The seats that are awake. One has its place until its child is gone."""
+class Capacity:
+    """Limits how many private stores run at once. Each counts until its server has exited."""
 
     def __init__(self) -> None:
-        self.seats: set[Seat] = set()
+        self.awake: set[Lifecycle] = set()
 
-    async def admit(self, seat: "Seat", most: int) -> None:
-        """Waits for a place, and makes one if any seat is idle."""
-        while len(self.seats) >= most:
-            idle = [each for each in self.seats if each.idle]
+    async def admit(self, lifecycle: "Lifecycle", most: int) -> None:
+        """Wait until fewer than `most` run, stopping an idle one if there is any."""
+        while len(self.awake) >= most:
+            idle = [each for each in self.awake if each.idle]
             if not idle or not await min(idle, key=lambda each: each.last_used).rest():
                 await asyncio.sleep(_POLL_SECONDS)
-        self.seats.add(seat)
+        self.awake.add(lifecycle)
 
 
-class Seat:
-    """`family` is the configured store that it is one of. That has no server of its own."""
+class Lifecycle:
+    """Starts and stops one private store. `family` is the configured store that it copies."""
 
-    def __init__(self, name: str, family: Store, config: Config, room: Room) -> None:
-        self._name, self._room = name, room
+    def __init__(self, name: str, family: Store, config: Config, capacity: Capacity) -> None:
+        self._name, self._capacity = name, capacity
         settings = private.filled(family.settings, name)
         self._upstream = Upstream(name, settings, config.base, config.settings.limits.reply)
         self._gate = Gate(family.ledger, name, digest(settings.identity()), ())
@@ -54,7 +54,7 @@ class Seat:
     def _describe(self, family: Store, config: Config) -> Store:
         self._family, self._config, name = family, config, self._name
         store = Store(name, config.including(name), self._upstream, self._gate, family.commons)
-        store.seat = self
+        store.lifecycle = self
         return store
 
     @property
@@ -63,7 +63,7 @@ class Seat:
 
     @asynccontextmanager
     async def in_use(self) -> AsyncIterator[None]:
-        """Raises NotSent."""
+        """Start its server if need be, and keep it running meanwhile. Raises NotSent."""
         self._users += 1
         try:
             async with self._changing:
@@ -83,7 +83,7 @@ class Seat:
             if self._family.gate.sealed:
                 raise NotSent(_CHANGING_OVER)
         except BaseException:
-            self._room.seats.discard(self)
+            self._capacity.awake.discard(self)
             raise
         self.awake = True
         self._upstream.start()
@@ -95,7 +95,7 @@ class Seat:
             async with asyncio.timeout(self.store.timeouts.lock):
                 await self._family.gate.opened()
                 problem = "cannot be started, as too many others are busy (limits.private_stores)"
-                await self._room.admit(self, self._config.settings.limits.private_stores)
+                await self._capacity.admit(self, self._config.settings.limits.private_stores)
         except TimeoutError:
             raise NotSent(problem) from None
 
@@ -138,4 +138,4 @@ class Seat:
         await self._upstream.close()
         await self._gate.give_up_claim()
         self.awake = False
-        self._room.seats.discard(self)
+        self._capacity.awake.discard(self)

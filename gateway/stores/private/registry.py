@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from gateway.config.load import Config
 from gateway.config.private import canonical
 from gateway.config.private import family as family_of
-from gateway.stores.private.lifecycle import Room, Seat
+from gateway.stores.private.lifecycle import Capacity, Lifecycle
 from gateway.stores.store import Commons, Store
 from gateway.upstream.channel import NotSent
 
@@ -17,19 +17,21 @@ IDLE_CHECK_SECONDS = 1
 
 class PrivateStores:
     def __init__(self, commons: Commons, config: Config) -> None:
-        self._commons, self._config, self._room = commons, config, Room()
+        self._commons, self._config, self._capacity = commons, config, Capacity()
         self._families: dict[str, Store] = {}
-        # A seat lasts while it is awake or anyone can still wake it, so a name never has two.
-        self._seats: WeakValueDictionary[tuple[object, str], Seat] = WeakValueDictionary()
+        # Each is kept while it is awake or can still be woken, so a name never has two.
+        self._lifecycles: WeakValueDictionary[tuple[object, str], Lifecycle] = WeakValueDictionary()
 
     def store(self, name: str, family: Store, config: Config) -> Store:
         """By its name in the ledger. Nothing is started until it is `in_use`."""
         # The request may have begun under an earlier configuration.
         if (current := self._families.get(family.name)) and current.gate is family.gate:
             family, config = current, self._config
-        if not (seat := self._seats.get((family.gate, name))):
-            seat = self._seats[family.gate, name] = Seat(name, family, config, self._room)
-        return seat.store
+        if not (lifecycle := self._lifecycles.get((family.gate, name))):
+            lifecycle = self._lifecycles[family.gate, name] = Lifecycle(
+                name, family, config, self._capacity
+            )
+        return lifecycle.store
 
     def named(self, name: str) -> Store | None:
         family = self._families.get(family_of(name))
@@ -38,7 +40,9 @@ class PrivateStores:
         return self.store(canonical(name), family, self._config)
 
     def awake(self) -> list[Store]:
-        return sorted((seat.store for seat in self._room.seats), key=lambda store: store.name)
+        return sorted(
+            (lifecycle.store for lifecycle in self._capacity.awake), key=lambda store: store.name
+        )
 
     def follow(self, config: Config, stores: dict[str, Store]) -> None:
         """A configuration has come into force."""
@@ -46,11 +50,13 @@ class PrivateStores:
         self._families = {name: s for name, s in stores.items() if s.settings.per_principal}
         for family in self._families.values():
             self._sum_up(family)
-            for seat in self._of(family):
-                seat.follow(family, config)
+            for lifecycle in self._of(family):
+                lifecycle.follow(family, config)
 
-    def _of(self, family: Store) -> list[Seat]:
-        return [seat for (gate, _), seat in self._seats.items() if gate is family.gate]
+    def _of(self, family: Store) -> list[Lifecycle]:
+        return [
+            lifecycle for (gate, _), lifecycle in self._lifecycles.items() if gate is family.gate
+        ]
 
     def _sum_up(self, family: Store) -> None:
         """They share their family's series, so each gauge speaks for all that are awake."""
@@ -77,17 +83,20 @@ class PrivateStores:
 
     async def drain(self, family: Store) -> None:
         """Once its gate is sealed: returns when no write of its private stores can still land."""
-        seats = self._of(family)
-        await asyncio.gather(*(seat.drain() for seat in seats))
-        for seat in seats:
-            self._commons.chores.detach(seat.retire())
+        lifecycles = self._of(family)
+        await asyncio.gather(*(lifecycle.drain() for lifecycle in lifecycles))
+        for lifecycle in lifecycles:
+            self._commons.chores.detach(lifecycle.retire())
 
     async def stop_idle(self) -> None:
         while True:
             await asyncio.sleep(IDLE_CHECK_SECONDS)
-            for seat in self._room.seats:
-                if seat.idle and time.monotonic() > seat.last_used + seat.store.timeouts.idle:
-                    self._commons.chores.detach(seat.rest())
+            for lifecycle in self._capacity.awake:
+                if (
+                    lifecycle.idle
+                    and time.monotonic() > lifecycle.last_used + lifecycle.store.timeouts.idle
+                ):
+                    self._commons.chores.detach(lifecycle.rest())
 
     async def recover(self, served: set[str]) -> set[str]:
         """Wake each that has a dead gateway's write, as its principal may never call again.
@@ -101,7 +110,7 @@ class PrivateStores:
         return {store.name for store in stores}
 
     async def close(self) -> None:
-        await asyncio.gather(*(seat.stop() for seat in list(self._room.seats)))
+        await asyncio.gather(*(lifecycle.stop() for lifecycle in list(self._capacity.awake)))
 
 
 async def _wake(store: Store) -> None:
