@@ -6,7 +6,7 @@ from typing import Any
 from gateway.coherence.tools import attempt
 from gateway.packs.lookup import Address
 from gateway.policy import restore_calls
-from gateway.policy.plan import Goal
+from gateway.policy.origin import Restore
 from gateway.policy.report import Refusal, Report
 from gateway.policy.snapshot import Item
 from gateway.stores.call import Call
@@ -31,7 +31,7 @@ async def restore(
     is refused is in no journal: the operator is told, and no agent was.
     """
     assert store.policy
-    plan = restore_calls.plan(store.policy, operator, address, Goal(goal, list(reverts)))
+    plan = restore_calls.plan(store.policy, operator, address, Restore(goal, list(reverts)))
     params = {"name": plan.tool.name, "_meta": OWN_META}
     try:
         await store.list_tools()

@@ -9,6 +9,7 @@ from gateway.merge.three_way import Collision
 from gateway.policy import conflict, restore_calls
 from gateway.policy.change import Change
 from gateway.policy.conflict import Objection
+from gateway.policy.origin import Restore
 from gateway.policy.outcome import Reason
 from gateway.policy.plan import RIGHTS, Plan, ToolCall
 from gateway.policy.presented import Presented
@@ -41,8 +42,8 @@ Decision = Send | Refusal
 def decide(policy: Policy, plan: Plan, found: Snapshot, presented: Presented) -> Decision:
     """Raises ExpressionError."""
     try:
-        if plan.goal:
-            calls, wanted = restore_calls.towards(policy, plan.goal, found)
+        if isinstance(plan.origin, Restore):
+            calls, wanted = restore_calls.towards(policy, plan.origin, found)
             found = found if any(call.rule.takes for call in calls) else Snapshot(found.named)
             return Send(
                 plan, _prepared(policy, calls, found, made_up=True), found, wanted=(wanted,)

@@ -1,6 +1,5 @@
 """What a call means to do: all that is known before any lookup."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ from gateway.cel.expression import Scope
 from gateway.packs.lookup import Address, Lookup
 from gateway.packs.pack import Rule
 from gateway.policy.access import Principal, Right
+from gateway.policy.origin import AGENT, Origin
 from gateway.policy.revision import IfMatch
 from gateway.policy.snapshot import Item
 from gateway.policy.tools.tool import Tool
@@ -27,13 +27,6 @@ RIGHTS: dict[str, tuple[Right, ...]] = {
 }
 
 
-class Goal(NamedTuple):
-    """What an operator's write is to leave, in place of a caller's arguments."""
-
-    content: Callable[[Item], Any]  # None for an absent item. May raise Collision.
-    reverts: list[str]
-
-
 @dataclass(slots=True)
 class Plan:
     principal: Principal
@@ -44,7 +37,7 @@ class Plan:
     variables: Json
     if_match: IfMatch
     targets: dict[str, Json]  # by key, as the call spells it
-    goal: Goal | None = None
+    origin: Origin = AGENT
     size: int = 0  # of the arguments, as JSON
     _signature: str = field(default="", init=False)
 

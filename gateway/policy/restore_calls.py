@@ -7,8 +7,9 @@ from gateway.merge.three_way import Collision, elements
 from gateway.packs.lookup import Address, Lookup
 from gateway.packs.pack import Rule
 from gateway.policy.access import Principal
+from gateway.policy.origin import Restore
 from gateway.policy.outcome import Outcome, Reason
-from gateway.policy.plan import Goal, Plan, ToolCall
+from gateway.policy.plan import Plan, ToolCall
 from gateway.policy.report import Refusal, Report, quoted
 from gateway.policy.revision import IfMatch
 from gateway.policy.rules import Policy
@@ -19,7 +20,7 @@ from gateway.wire.jsontext import Json, dumps
 TOOL = "revert"  # in the journal
 
 
-def plan(policy: Policy, operator: str, address: Address, goal: Goal) -> Plan:
+def plan(policy: Policy, operator: str, address: Address, origin: Restore) -> Plan:
     """Which calls it will take is not known yet, so it is planned for the widest of them."""
     rules = [
         rule for each in address.lookup.restore for rule in policy.pack.tools.get(each.tool, ())
@@ -33,7 +34,7 @@ def plan(policy: Policy, operator: str, address: Address, goal: Goal) -> Plan:
     tool.cases = [rule]
     principal, targets = Principal.of(operator), {address.target["key"]: address.target}
     lookup, variables = address.lookup, policy.variables
-    return Plan(principal, tool, rule, lookup, {}, variables, IfMatch(""), targets, goal)
+    return Plan(principal, tool, rule, lookup, {}, variables, IfMatch(""), targets, origin)
 
 
 def restore_calls(
@@ -57,7 +58,7 @@ def same(lookup: Lookup, one: Any, other: Any) -> bool:
     return canonical(one) == canonical(other)
 
 
-def towards(policy: Policy, goal: Goal, found: Snapshot) -> tuple[list[ToolCall], Any]:
+def towards(policy: Policy, origin: Restore, found: Snapshot) -> tuple[list[ToolCall], Any]:
     """The calls, and the content that they are to leave. Raises Refusal."""
     (item,) = found.named.values()
     assert item.address
@@ -65,7 +66,7 @@ def towards(policy: Policy, goal: Goal, found: Snapshot) -> tuple[list[ToolCall]
     if policy.access.read_only:
         raise Refusal(Report(Outcome.FORBIDDEN, f"The store {policy.store} is read-only."))
     try:
-        wanted = goal.content(item)
+        wanted = origin.content(item)
     except Collision as why:
         raise Refusal(Report(Outcome.CONFLICT, str(why), named, Reason.STALE, False)) from None
     if same(item.address.lookup, item.content, wanted):

@@ -13,6 +13,7 @@ from gateway.ledger.rows import Entry, Intent, slot
 from gateway.policy import conflict, verdict
 from gateway.policy.conflict import Objection
 from gateway.policy.decision import Send
+from gateway.policy.origin import Restore
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.report import Report
 from gateway.policy.snapshot import Author, Item, Presence, Snapshot
@@ -43,7 +44,7 @@ class Account:
             merged=bool(send.merged) or None,
             taken=[*before.taken] or None,
             not_kept=records.too_large_to_keep(write.store, before.items()),
-            reverts=plan.goal.reverts if plan.goal else None,
+            reverts=plan.origin.reverts if isinstance(plan.origin, Restore) else None,
         )
 
     def intent(self) -> Intent:

@@ -86,7 +86,7 @@ class Lease:
         self.send_by = time.monotonic() + store.timeouts.write
         self.phase, self.child = Phase.BEGUN, intent.child
         binding = write.idempotency.begun(self.lock.id) if write.idempotency else None
-        principal = None if write.plan.goal else write.call.principal.name
+        principal = None if write.plan.origin.by_operator else write.call.principal.name
         try:
             fence = await store.ledger.begin(
                 self.lock, intent, store.hold, binding, replaced, principal

@@ -23,7 +23,9 @@ class Write(NamedTuple):
 
     @classmethod
     def of(cls, store: Store, policy: Policy, call: Call, plan: Plan) -> "Write":
-        reader = notes.reader(call) if policy.terms.remembered and not plan.goal else None
+        reader = (
+            notes.reader(call) if policy.terms.remembered and not plan.origin.by_operator else None
+        )
         return cls(store, policy, call, plan, Idempotency.of(call), reader)
 
     def lock(self) -> Lock:

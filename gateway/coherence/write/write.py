@@ -79,7 +79,7 @@ async def _carry_out(write: Write, lease: Lease, caller: _Caller) -> None:
         await _take_note(write, seen, decided)
         if isinstance(decided, Refusal):
             raise decided
-        if (rate := store.settings.rate_limits.items) and not plan.goal:
+        if (rate := store.settings.rate_limits.items) and not plan.origin.by_operator:
             await admission.check_items(store, plan.principal, rate, corrected(decided))
 
         account = Account(write, lease.lock.id, seen, decided)
