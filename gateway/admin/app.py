@@ -3,7 +3,8 @@
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from gateway.admin import api, health, operations, pages, rights
+from gateway.admin import api, health, pages, rights
+from gateway.admin.operations.routes import routes as operation_routes
 from gateway.admin.summary.child import Child
 from gateway.config.hosts import Hosts
 from gateway.stores.runtime import Runtime
@@ -30,7 +31,7 @@ def admin_app(runtime: Runtime, key: str | None = None) -> web.Application:
     app.add_routes(health.routes)
     app.add_routes(rights.routes)
     app.add_routes(api.routes)
-    app.add_routes(operations.routes)
+    app.add_routes(operation_routes())
     app.add_routes(pages.routes())
     app.on_response_prepare.append(_add_headers)
     return app

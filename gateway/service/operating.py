@@ -8,8 +8,8 @@ from pathlib import Path
 
 import aiohttp
 
-from gateway.admin import operations
-from gateway.admin.operations import Lines
+from gateway.admin.operations import routes
+from gateway.admin.operations.operation import Lines, Operator
 from gateway.config.load import load
 from gateway.config.private import family
 from gateway.failure import Failure
@@ -38,7 +38,7 @@ async def operating(file: Path, store: str = "") -> AsyncIterator[Perform]:
         settings = config.settings.model_copy(update={"stores": stores})
         await runtime.apply(replace(config, settings=settings))
         runtime.config = config  # so that a misspelled store is told of the others
-        yield partial(operations.perform, runtime, operations.Operator(system_operator()))
+        yield partial(routes.perform, runtime, Operator(system_operator()))
     finally:
         await runtime.close(runtime.grace())
 
