@@ -242,9 +242,15 @@ class History(Model):
     keep: v.Timeout = 30 * _DAY
     """How long a version is kept. An item's newest outlives this."""
     size: v.Size = ByteSize(2**30)
-    """The most that the store's versions take, compressed. The oldest go first."""
+    """The most that the store's versions take, compressed."""
     item: v.Size = ByteSize(4 * 2**20)
     """The largest content that is kept."""
+    scan: v.Timeout | None = None
+    """How often every item is read, so that what changed around the gateway is kept too."""
+    include: Annotated[list[v.Text], Field(min_length=1)] | None = None
+    """The keys that a scan takes in. `*` is any text. By default, what the pack says."""
+    reads: v.Timeout | None = None
+    """How long it is kept who was given which revision. Without this key, reads are not kept."""
 
 
 class Backend(Model):
