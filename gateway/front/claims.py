@@ -43,8 +43,14 @@ def _groups_left_out(claims: Json, settings: Jwt) -> bool:
 
 
 def _for_a_user(claims: Json) -> bool:
-    """RFC 9068, 2.2: a client that acts for itself is also the subject. Auth0 adds a suffix."""
+    """RFC 9068, 2.2: a client that acts for itself is also the subject.
+
+    Auth0 adds a suffix. Keycloak gives the client a hidden user, which only these claims reveal.
+    """
     client = claims.get("client_id") or claims.get("azp") or claims.get("cid")
+    hidden_user = claims.get("preferred_username") == f"service-account-{client}".lower()
+    if hidden_user or "clientHost" in claims:
+        return False
     return bool(client) and claims.get("sub") not in (client, f"{client}@clients")
 
 

@@ -11,11 +11,15 @@ from gateway.config.load import load
 from tests.support.gateways import write_config
 from tests.support.processes import ROOT
 
-PAGE = (ROOT / "docs/providers.md").read_text()
+PAGE = (ROOT / "docs/providers.md").read_text().partition("## A server that wants OAuth")[0]
 GRANTS, *EXAMPLES = map(yaml.safe_load, re.findall(r"```yaml\n(.*?)```", PAGE, re.S))
 EXAMPLES = dict(zip(re.findall(r"^## (.*)", PAGE, re.M), EXAMPLES, strict=True))
 KEY = rsa.generate_private_key(65537, 2048)
 ENTRA, WRITERS = "Microsoft Entra ID", ["memory-writers"]
+BY_SCOPE = [
+    {"who": ["scope:memory.read"], "may": ["read"]},
+    {"who": ["scope:memory.write", "group:memory-writers"], "may": ["read", "add", "correct"]},
+]
 
 # What all its tokens have; a user's with the scope to read; an application's that may write.
 TOKENS = {
@@ -27,7 +31,7 @@ TOKENS = {
     "Okta": (
         {"iss": "https://example.okta.com/oauth2/default", "aud": "api://default", "ver": 1},
         {"sub": "user", "uid": "00u1", "cid": "0oa1", "scp": ["openid", "memory.read"]},
-        {"sub": "app", "cid": "app", "scp": ["memory.write"]},
+        {"sub": "app", "cid": "app", "scp": ["memory.write"], "groups": WRITERS},
     ),
     "Auth0": (
         {
@@ -47,10 +51,10 @@ TOKENS = {
 
 @pytest.fixture
 def start(serve, backend, provider):
-    async def run(name, **more):
+    async def run(name, access=BY_SCOPE, **more):
         provider.keys["first"] = KEY
         settings = EXAMPLES[name]["auth"]["jwt"] | {"jwks_url": f"{provider.issuer}/keys"} | more
-        gateway = await serve(backend.store(**GRANTS), auth={"jwt": settings})
+        gateway = await serve(backend.store(access=access), auth={"jwt": settings})
         gateway.bearer = lambda claims: provider.agent(
             gateway, algorithm="RS256", **TOKENS[name][0] | claims
         )
@@ -78,6 +82,26 @@ async def test_a_user_and_an_application_get_what_they_are_granted(start, name):
     assert written.outcome == "applied"
     assert (await gateway.journal(outcome="applied"))[0]["principal"].startswith("app")
     assert (await gateway.bearer(application | {"aud": "account"}).call("list_notes")).status == 401
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+async def test_with_the_first_example_no_scope_lets_a_user_in(start, name):
+    gateway, (_, user, application) = await start(name, **GRANTS), TOKENS[name]
+    asked = dict.fromkeys({"scope", "scp"} & user.keys(), "memory.write memory-writers")
+    refused = await gateway.bearer(user | asked).call("write_note", name="a", text="1")
+    assert "insufficient_scope" not in refused.headers.get("WWW-Authenticate", "")
+    written = await gateway.bearer(application).call("write_note", name="a", text="1")
+    assert written.outcome == "applied"  # So the first made nothing.
+
+
+@pytest.mark.parametrize(
+    "sign", [{"preferred_username": "service-account-nightly"}, {"clientHost": "127.0.0.1"}]
+)
+async def test_a_keycloak_service_account_is_offered_only_what_it_may_call(start, sign):
+    gateway = await start("Keycloak")
+    claims = {"sub": "5f0c", "azp": "Nightly", "scope": "memory.read"}
+    assert "write_note" in await gateway.bearer(claims).tools()
+    assert set(await gateway.bearer(claims | sign).tools()) == {"list_notes", "read_note"}
 
 
 @pytest.mark.parametrize("claims", [["roles", "groups"], "roles"])
