@@ -63,6 +63,8 @@ def _store(
             f"all principals would share one memory; put {PRINCIPAL} where the server is told "
             "the place of its data: in `command`, `cwd`, `env`, `url` or `headers`",
         )
+    if store.per_principal and PRINCIPAL in repr(store.oauth):
+        yield ("oauth",), f"all private stores share this client; put {PRINCIPAL} in `url` instead"
     if store.command and not settings.ledger.file and not store.shared:
         yield (
             ("command",),

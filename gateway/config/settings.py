@@ -253,6 +253,27 @@ class History(Model):
     """How long it is kept who was given which revision. Without this key, reads are not kept."""
 
 
+class OAuth(Model):
+    """How the gateway gets tokens for a server, by the client credentials grant."""
+
+    token_url: v.Url
+    client_id: Annotated[v.Text, Field(min_length=1)]
+    client_secret: Annotated[v.Text, Field(min_length=1, repr=False)]
+    scopes: list[_Name] = []
+    tls: ClientTls | None = None
+    """For `token_url`."""
+
+    @field_validator("token_url")
+    @classmethod
+    def _keeps_the_secret(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme != "https" and not v.is_loopback(parts.hostname or ""):
+            raise ValueError("the client's secret is sent there, so it must start with https://")
+        if parts.username is not None:
+            raise ValueError("put credentials in `client_id` and `client_secret`")
+        return url
+
+
 class Backend(Model):
     """How a memory server is reached."""
 
@@ -264,13 +285,15 @@ class Backend(Model):
     url: v.Url | None = None
     """A Streamable HTTP or HTTP+SSE server."""
     headers: dict[v.HeaderName, v.HeaderValue] = {}
+    oauth: OAuth | None = None
     tls: ClientTls | None = None
 
     @model_validator(mode="after")
     def _one_transport(self) -> Self:
         if (self.command is None) == (self.url is None):
             raise ValueError("give either `command` or `url`")
-        unused = {"headers", "tls"} if self.command else {"cwd", "env", "shared", "contained"}
+        of_url, of_command = {"headers", "oauth", "tls"}, {"cwd", "env", "shared", "contained"}
+        unused = of_url if self.command else of_command
         if given := sorted(unused & self.model_fields_set):
             raise ValueError(
                 f"`{given[0]}` is not used with `{'command' if self.command else 'url'}`"
@@ -282,12 +305,16 @@ class Backend(Model):
         for name in self.headers:
             if re.fullmatch(r"(?i)(mcp|content|transfer)-.*|accept(-encoding)?", name):
                 raise ValueError(f"the gateway sets the header {name} itself; remove it")
+            if self.oauth and name.lower() == "authorization":
+                raise ValueError(f"`oauth` sets the header {name}; remove one of the two")
         return self
 
     def identity(self) -> Any:
         """Equal for two stores that would reach the same memory."""
         headers = {name.lower(): value for name, value in self.headers.items()}
-        return self.command, self.cwd, self.env, (self.url or "").rstrip("/"), headers
+        place = self.command, self.cwd, self.env, (self.url or "").rstrip("/"), headers
+        # Another client may be given another memory. Its secret and its tokens come and go.
+        return (*place, self.oauth.token_url, self.oauth.client_id) if self.oauth else place
 
 
 class Store(Backend):

@@ -18,6 +18,11 @@ def hide(secrets: Iterable[str]) -> None:
     _secrets.update(each for each in secrets if len(each) >= _SHORTEST_SECRET)
 
 
+def stop_hiding(secret: str) -> None:
+    """For a secret that has expired, so that the list does not grow for ever."""
+    _secrets.discard(secret)
+
+
 def redacted(text: str) -> str:
     for secret in sorted(_secrets, key=len, reverse=True):
         text = text.replace(secret, "[hidden]")

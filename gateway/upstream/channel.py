@@ -59,6 +59,7 @@ class Exchange:
     notify: Notify | None
     send_by: float | None
     write: bool = False  # It waits for an answer that is beyond doubt.
+    once: bool = False  # It may write, so it is not repeated even if it is turned away.
     sent: bool = False
     status: int = 0
 

@@ -38,6 +38,7 @@ class Outgoing:
     headers: Mapping[str, str] | None = None  # Mcp-Param-*
     send_by: float | None = None  # on the monotonic clock
     child: str | None = None  # the only child that it may go to
+    may_write: bool = False  # of a call that is sent unguarded
 
 
 _PROBE = Outgoing("tools/list", {"_meta": OWN_META | surrogates.PROBE})
@@ -124,6 +125,7 @@ class Connection:
             body = _body(request_id, method, params)
             notify = request.notify and _own_only(request, request_id)
             exchange = Exchange(request_id, method, body, routing, notify, request.send_by, write)
+            exchange.once = write or request.may_write
             try:
                 if surrogates.occur(params, body) and request is not _PROBE:
                     await self._require_surrogates(seconds)

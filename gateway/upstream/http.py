@@ -30,7 +30,7 @@ _SESSION_HEADER = "Mcp-Session-Id"
 _BRIEF_SECONDS = 5
 _MOST_STRAY_LINES = 8  # in one event, beside a message
 _ADVICE = {
-    **dict.fromkeys((401, 403), "; an operator must check its `headers`"),
+    **dict.fromkeys((401, 403), "; an operator must check its `headers` or `oauth`"),
     413: "; send less in one call",
 }
 
@@ -134,7 +134,7 @@ class HttpChannel(Channel):
         headers = {**exchange.headers, **self._headers}
         for _ in range(2):
             response = await self._pool.request(
-                "POST", self._url, headers, exchange.body, exchange.leave
+                "POST", self._url, headers, exchange.body, exchange.leave, exchange.once
             )
             if response.status not in (307, 308):
                 break

@@ -51,7 +51,7 @@ class HttpSseChannel(SharedChannel):
     async def _transmit(self, exchange: Exchange) -> None:
         try:
             response = await self._pool.request(
-                "POST", self._url, {}, exchange.body, exchange.leave
+                "POST", self._url, {}, exchange.body, exchange.leave, exchange.once
             )
         except OSError as error:
             raise exchange.failure(str(error)) from None

@@ -205,8 +205,12 @@ class Pool:
         headers: Mapping[str, str],
         body: bytes = b"",
         leave: Callable[[], None] | None = None,
+        once: bool = False,
     ) -> Response:
-        """Raises Unreachable or Broken. `leave` runs just before sending, and may raise."""
+        """Raises Unreachable or Broken. `leave` runs just before sending, and may raise.
+
+        This pool sends each request once. With `once`, a subclass may not repeat it either.
+        """
         lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         if body:
             lines += f"content-type: application/json\r\ncontent-length: {len(body)}\r\n"

@@ -59,8 +59,8 @@ class Transport:
                     await connection.initialize()
 
     async def _dial(self, connection: Connection) -> None:
-        url, tls = URL(self._backend.url or ""), self._backend.tls
-        self._pool = self._pool or Pool(url, self._backend.headers, tls.context() if tls else None)
+        url = URL(self._backend.url or "")
+        self._pool = self._pool or _pool(url, self._backend)
         connection.channel = HttpChannel(self._most_bytes, connection.notice, self._pool, url)
         try:
             await handshake.negotiate(connection)
@@ -81,9 +81,18 @@ class Transport:
             self._pool = None
 
 
+def _pool(url: URL, backend: Backend) -> Pool:
+    tls = backend.tls.context() if backend.tls else None
+    if not backend.oauth:
+        return Pool(url, backend.headers, tls)
+    from gateway.upstream.oauth import OAuthPool  # Its library would slow every command's start.
+
+    return OAuthPool(url, backend.headers, tls, backend.oauth)
+
+
 def _likeness(backend: Backend, most_bytes: int) -> object:
     """With the TLS files' contents, as a certificate is renewed under the same name."""
     tls = backend.tls
     files = [file and file.read_bytes() for file in (tls.ca, tls.cert, tls.key)] if tls else []
     kind = (backend.contained, backend.per_principal) if isinstance(backend, Store) else None
-    return backend.identity(), files, kind, most_bytes
+    return backend.identity(), backend.oauth, files, kind, most_bytes
