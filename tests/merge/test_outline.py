@@ -1,7 +1,10 @@
+import random
+
 import pytest
 
 from gateway.merge.alignment import MAX_LINES, lines
 from gateway.merge.outline import TooComplex, outline
+from tests.merge import memories
 
 
 def places(text):
@@ -43,3 +46,13 @@ def test_the_lines_of_headings_and_of_code_are_named():
 def test_a_text_that_would_take_long_is_refused(text):
     with pytest.raises(TooComplex):
         outline(lines(text))
+
+
+def test_generated_memories_have_the_places_that_their_own_reader_finds():
+    for seed in range(200):
+        writers = memories.Writers(random.Random(seed))
+        document = writers.document()
+        for _ in range(4):
+            document = writers.edit(document, "bob")
+        texts = memories.texts(document)
+        assert outline(texts).places == memories.places(texts), texts
