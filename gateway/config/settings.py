@@ -249,6 +249,8 @@ class History(Model):
     """How often every item is read, so that what changed around the gateway is kept too."""
     include: Annotated[list[v.Text], Field(min_length=1)] | None = None
     """The keys that a scan takes in. `*` is any text. By default, what the pack says."""
+    watch: list[v.Text] | None = None
+    """Files or folders whose changes start a scan. By default, what the pack says."""
     reads: v.Timeout | None = None
     """How long it is kept who was given which revision. Without this key, reads are not kept."""
 
