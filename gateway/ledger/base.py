@@ -15,7 +15,7 @@ from gateway.ledger.rows import Binding, Entry, Intent, Notes, Record, Version, 
 from gateway.ledger.versions import unpack
 from gateway.wire.jsontext import Json
 
-FORMAT = 2
+FORMAT = 3
 
 _random = random.Random()  # Ids must differ, and need not be secret.
 
@@ -55,7 +55,7 @@ def new_id() -> str:
 class Lock:
     """`read` is shared, `store` excludes every other, and `keys` any but those on other keys.
 
-    Locks are granted in the order of asking. A write's lock has the id of its journal entry.
+    Locks are granted in the order of asking. One lock may cover several writes' intents.
     """
 
     store: str
@@ -73,12 +73,21 @@ class Turn(Enum):
 
 
 class Fence(Enum):
-    """How Begin ended. Unless it is BEGUN, nothing was recorded."""
+    """How Begin ended for one write. Unless it is BEGUN, nothing of that write was recorded."""
 
     BEGUN = auto()
     LOST = auto()  # the lock
     BOUND = auto()  # the idempotency key, by another call
     SUSPENDED = auto()  # the principal
+
+
+class Opening(NamedTuple):
+    """All that Begin tests and records for one write."""
+
+    intent: Intent
+    binding: Binding | None = None  # must be free
+    versions: Sequence[Version] = ()  # those that the write replaces
+    principal: str | None = None  # must not be suspended
 
 
 @dataclass(slots=True)
@@ -107,7 +116,7 @@ class View:
 
 class Status(NamedTuple):
     secret: bytes  # random, and the same on every replica
-    in_doubt: int
+    in_doubt: int  # intents, as `orphans` are
     orphans: int
     paused: float  # seconds until a write may begin
 
@@ -210,25 +219,25 @@ class Ledger(Journal):
     ) -> View: ...
 
     @abstractmethod
-    async def begin(
-        self,
-        lock: Lock,
-        intent: Intent,
-        hold: float,
-        binding: Binding | None = None,
-        versions: Sequence[Version] = (),
-        principal: str | None = None,
-    ) -> Fence:
-        """If the lock is still ours, and `principal` is not suspended: record the intent, keep
-        the versions that it replaces, and keep the lock for `hold`."""
+    async def begin(self, lock: Lock, openings: Sequence[Opening], hold: float) -> list[Fence]:
+        """If the lock is still ours, record each write that passes its own tests.
+
+        If any did, the lock is kept for `hold` seconds, or until its last intent has an outcome.
+        """
 
     @abstractmethod
-    async def finish(self, lock: Lock, closing: Closing) -> bool:
-        """Record the outcome and release the lock; or, if the lock was lost, do nothing."""
+    async def finish(self, lock: Lock, closings: Sequence[Closing]) -> bool:
+        """Record the outcomes in this order, and release the lock if no intent is left under it.
+
+        Does nothing if the lock was lost, or if one of these intents has an outcome already.
+        """
 
     @abstractmethod
     async def conclude(self, store: str, closing: Closing) -> bool:
-        """Give an intent its outcome, and end its lock, whoever has it. False if it has one."""
+        """Give an intent its outcome, whoever has its lock. False if it has one.
+
+        A lock ends with its last intent.
+        """
 
     @abstractmethod
     async def append(self, store: str, closing: Closing, under: Lock | None = None) -> bool:

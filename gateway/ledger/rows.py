@@ -17,7 +17,12 @@ NO_STORE = "*"  # the `store` of an entry that concerns the whole gateway
 Revisions = dict[str, str | None]
 
 _HEAD = dict.fromkeys(("id", "store", "principal", "tool", "outcome", "keys"))  # given even if null
-_SPELLED = {"trace_id": "traceId", "not_kept": "notKept", "touched": "count"}
+_SPELLED = {
+    "trace_id": "traceId",
+    "not_kept": "notKept",
+    "touched": "count",
+    "approved_by": "approvedBy",
+}
 
 
 @functools.lru_cache(maxsize=256)
@@ -50,6 +55,9 @@ class Entry(NamedTuple):
     subject: str | None = None  # the principal that an operator acted on
     touched: int | None = None  # how many things an operator's action did
     forgotten: bool | None = None  # some of its keys, or of their revisions, have been erased
+    chat: str | None = None  # which of its principal's chats or windows made the write
+    hold: str | None = None  # the id of the held write that this entry is about
+    approved_by: str | None = None
 
     def to_json(self) -> Json:
         given = zip(_ENTRY_FIELDS, self, strict=True)
@@ -82,13 +90,15 @@ class Intent(NamedTuple):
     lookups: list[str] | None = None  # the name of each target's; by default, the rule's
     child: str | None = None  # the processes that the write was sent to
     memory: str | None = None  # see Ledger.claim
+    lock: str | None = None  # the id of its lock, which Begin fills in
 
     def to_json(self) -> Json:
         return self._asdict() | {"entry": self.entry.to_json()}
 
     @classmethod
     def from_json(cls, stored: Json) -> Self:
-        given: Json = stored | {"entry": Entry.from_json(stored["entry"])}
+        entry = Entry.from_json(stored["entry"])
+        given: Json = {"lock": entry.id} | stored | {"entry": entry}  # One id until format 3.
         return cls(**given)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gateway.ledger.rows import Entry, Version, slot
@@ -22,16 +22,23 @@ class Packed(NamedTuple):
         return f"{self.slot} {self.revision}"
 
 
-async def pack(versions: Sequence[Version]) -> list[Packed]:
-    texts = [dumps([each.key, each.lookup, each.target, each.content]) for each in versions]
+async def pack(groups: Iterable[Sequence[Version]]) -> list[list[Packed]]:
+    """Pack each write's versions, on another thread if together they are large."""
+    texts = [
+        [(each, dumps([each.key, each.lookup, each.target, each.content])) for each in group]
+        for group in groups
+    ]
 
-    def compress() -> list[Packed]:
-        return [
-            Packed(slot(each.key), each.revision, zlib.compress(raw) if len(raw) > _SMALL else raw)
-            for each, raw in zip(versions, texts, strict=True)
-        ]
+    def compress() -> list[list[Packed]]:
+        return [[_packed(each, raw) for each, raw in group] for group in texts]
 
-    return await asyncio.to_thread(compress) if sum(map(len, texts)) > _LARGE else compress()
+    size = sum(len(raw) for group in texts for _, raw in group)
+    return await asyncio.to_thread(compress) if size > _LARGE else compress()
+
+
+def _packed(version: Version, raw: bytes) -> Packed:
+    body = zlib.compress(raw) if len(raw) > _SMALL else raw
+    return Packed(slot(version.key), version.revision, body)
 
 
 def unpack(revision: str, body: bytes) -> Version:

@@ -4,7 +4,7 @@ import asyncio
 import json
 from pathlib import Path
 
-from gateway.ledger.base import Closing, Fence, Lock, Turn, new_id
+from gateway.ledger.base import Closing, Fence, Lock, Opening, Turn, new_id
 from gateway.ledger.journal import Query, Reader
 from gateway.ledger.rows import Entry, Intent, Record, Version, slot
 from gateway.policy.revision import revision
@@ -24,7 +24,7 @@ def entry(entry_id=None, store="team", outcome="applied", keys=("a",), principal
 
 def intent(lock, key="a", before=None, **more):
     begun = entry(lock.id, lock.store, "unknown", [key], before=before or {})
-    return Intent(begun, "pack", 0, [{"key": key}], **more)
+    return Intent(begun, "pack", 0, [{"key": key}], lock=lock.id, **more)
 
 
 def closing(lock, outcome="applied", key="a", keep=False, **more):
@@ -47,15 +47,25 @@ async def held(ledger, mode="store", keys=(), store="team"):
     return lock
 
 
+async def begin(ledger, lock, begins, hold, *more, **named):
+    """Begin for a lone write."""
+    [fence] = await ledger.begin(lock, [Opening(begins, *more, **named)], hold)
+    return fence
+
+
+async def finish(ledger, lock, ends):
+    return await ledger.finish(lock, [ends])
+
+
 async def begun(ledger, hold=30, binding=None, **shape):
     lock = await held(ledger, **shape)
-    assert await ledger.begin(lock, intent(lock), hold, binding) is Fence.BEGUN
+    assert await begin(ledger, lock, intent(lock), hold, binding) is Fence.BEGUN
     return lock
 
 
 async def write(ledger, key="a", store="team", **more):
     lock = await begun(ledger, store=store)
-    assert await ledger.finish(lock, closing(lock, key=key, **more))
+    assert await finish(ledger, lock, closing(lock, key=key, **more))
     return lock.id
 
 
@@ -64,11 +74,11 @@ async def change(ledger, key, old, new, **more):
     before, after = ([] if each is None else [version(key, each)] for each in (old, new))
     was, now = (each[0].revision if each else None for each in (before, after))
     lock = await held(ledger)
-    fence = await ledger.begin(lock, intent(lock, key, {key: was}), 30, versions=before)
+    fence = await begin(ledger, lock, intent(lock, key, {key: was}), 30, versions=before)
     assert fence is Fence.BEGUN
     written = entry(lock.id, keys=[key], before={key: was}, after={key: now})
     records = {slot(key): Record("basis", now or "", "alice")}
-    assert await ledger.finish(lock, Closing(written, records=records, versions=after, **more))
+    assert await finish(ledger, lock, Closing(written, records=records, versions=after, **more))
     return lock.id
 
 

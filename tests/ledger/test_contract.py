@@ -15,10 +15,12 @@ from gateway.ledger.redis import renaming
 from gateway.ledger.retention import BATCH
 from gateway.ledger.rows import NO_STORE, Binding, Intent, Notes, Record, slot
 from tests.ledger.kit import (
+    begin,
     begun,
     closing,
     entries,
     entry,
+    finish,
     held,
     ids,
     intent,
@@ -122,7 +124,7 @@ async def test_a_late_answer_ends_the_doubt(ledger):
     lock = await begun(ledger)
     ledger.release(lock)
     assert await ledger.acquire(shaped("store"), 20) is Turn.DOUBT
-    assert await ledger.finish(lock, closing(lock, "unknown"))
+    assert await finish(ledger, lock, closing(lock, "unknown"))
     await held(ledger)
     assert (await ledger.status("team", 1))[1:3] == (0, 0)
 
@@ -138,7 +140,7 @@ async def test_a_lock_marked_in_doubt_outlasts_its_hold_and_stops_only_what_conf
         assert await ledger.acquire(shaped(name), 20) is Turn.DOUBT
     assert await ledger.acquire(shaped("c"), 0) is Turn.GRANTED
     assert (await ledger.status("team", 1))[1:3] == (1, 0)
-    assert await ledger.finish(lock, closing(lock))
+    assert await finish(ledger, lock, closing(lock))
     await held(ledger, "keys", "a")
 
 
@@ -149,21 +151,21 @@ async def test_a_slow_write_sends_only_reads_away(ledger):
     assert await asyncio.wait_for(reader, 10) is Turn.LATE
     assert await asyncio.wait_for(ledger.acquire(shaped("read"), 20), 10) is Turn.LATE
     assert (await ledger.status("team", 1)).in_doubt == 0
-    await ledger.finish(lock, closing(lock))
+    await finish(ledger, lock, closing(lock))
     assert await writer is Turn.GRANTED
 
 
 async def test_a_holder_keeps_its_lock_past_the_hold_while_it_reads_back(ledger):
     lock = await begun(ledger, 0.01)
     assert await ledger.acquire(shaped("store"), 0.1) is Turn.LATE
-    assert await ledger.finish(lock, closing(lock))
+    assert await finish(ledger, lock, closing(lock))
 
 
 async def test_whoever_lost_the_lock_can_neither_begin_nor_record_drift(ledger):
     lock = await held(ledger)
     ledger.release(lock)
     await held(ledger)
-    assert await ledger.begin(lock, intent(lock), 30, Binding("k", {"n": 1})) is Fence.LOST
+    assert await begin(ledger, lock, intent(lock), 30, Binding("k", {"n": 1})) is Fence.LOST
     assert not await ledger.append("team", closing(lock, "drift"), lock)
     view = await ledger.view("team", [slot("a")], "k", in_flight=True)
     assert (view.records, view.in_flight, view.orphans, view.binding) == ({}, [], [], None)
@@ -172,7 +174,7 @@ async def test_whoever_lost_the_lock_can_neither_begin_nor_record_drift(ledger):
 
 async def test_whoever_lost_the_lock_cannot_finish(ledger):
     lock = await orphaned(ledger)
-    assert not await ledger.finish(lock, closing(lock))
+    assert not await finish(ledger, lock, closing(lock))
     assert await entries(ledger) == []
 
 
@@ -204,7 +206,7 @@ async def test_an_intent_shows_as_in_flight_and_then_as_its_records(ledger):
     lock = await begun(ledger)
     before = await ledger.view("team", [slot("a")], in_flight=True)
     assert (before.in_flight, before.records) == ([intent(lock)], {})
-    await ledger.finish(lock, closing(lock, generation="next"))
+    await finish(ledger, lock, closing(lock, generation="next"))
     after = await ledger.view("team", [slot("a"), slot("b")], in_flight=True)
     assert after.records == {slot("a"): Record("basis", "applied", lock.id, tick=after.tick)}
     assert (after.in_flight, after.generation) == ([], "next")
@@ -216,11 +218,11 @@ async def test_an_intent_shows_as_in_flight_and_then_as_its_records(ledger):
 async def test_any_text_and_number_comes_back_as_it_went_in(ledger):
     odd = {"text": 'é 😀 \0 \ud800 " \\ /', "number": 2**62 + 1, "list": [], "none": None}
     lock, text = await held(ledger), odd["text"]
-    begins = Intent(entry(lock.id, keys=[text], principal=text), "pack", 0, [odd])
-    await ledger.begin(lock, begins, 30, Binding("k", odd), principal=text)
+    begins = Intent(entry(lock.id, keys=[text], principal=text), "pack", 0, [odd], lock=lock.id)
+    await begin(ledger, lock, begins, 30, Binding("k", odd), principal=text)
     assert (await ledger.view("team", [], in_flight=True)).in_flight == [begins]
     records, notes = {"r": Record("basis", "", text)}, Notes(text, {"r": "é r"})
-    await ledger.finish(lock, Closing(begins.entry, records=records, notes=notes))
+    await finish(ledger, lock, Closing(begins.entry, records=records, notes=notes))
     view = await ledger.view("team", ["r"], "k", reader=text)
     assert (view.records["r"].writer, view.binding, view.notes) == (text, odd, notes.seen)
     [found] = await entries(ledger, key=text, principal=text)
@@ -230,8 +232,8 @@ async def test_any_text_and_number_comes_back_as_it_went_in(ledger):
 async def test_a_write_may_name_as_many_keys_as_the_limits_allow(ledger):
     keys = [slot(str(n)) for n in range(4000)]
     lock = await begun(ledger, mode="keys", keys=keys)
-    assert await ledger.finish(
-        lock, Closing(entry(lock.id), records=dict.fromkeys(keys, Record("", "")))
+    assert await finish(
+        ledger, lock, Closing(entry(lock.id), records=dict.fromkeys(keys, Record("", "")))
     )
     assert len((await ledger.view("team", keys)).records) == 4000
 
@@ -239,14 +241,14 @@ async def test_a_write_may_name_as_many_keys_as_the_limits_allow(ledger):
 async def test_a_binding_is_taken_at_begin_once_and_can_be_freed(ledger):
     first = await begun(ledger, binding=Binding("k", {"n": 1}), mode="keys", keys="a")
     second = await held(ledger, "keys", "b")
-    assert await ledger.begin(second, intent(second), 30, Binding("k", {"n": 2})) is Fence.BOUND
+    assert await begin(ledger, second, intent(second), 30, Binding("k", {"n": 2})) is Fence.BOUND
     view = await ledger.view("team", [], "k", in_flight=True)
     assert (view.binding, view.in_flight) == ({"n": 1}, [intent(first)])
     assert (await ledger.view("other", [], "k")).binding is None
 
-    await ledger.finish(first, closing(first, binding=Binding("k", None)))
-    assert await ledger.begin(second, intent(second), 30, Binding("k", {"n": 2})) is Fence.BEGUN
-    await ledger.finish(second, closing(second, binding=Binding("k", {"n": 3})))
+    await finish(ledger, first, closing(first, binding=Binding("k", None)))
+    assert await begin(ledger, second, intent(second), 30, Binding("k", {"n": 2})) is Fence.BEGUN
+    await finish(ledger, second, closing(second, binding=Binding("k", {"n": 3})))
     assert (await ledger.view("team", [], "k")).binding == {"n": 3}
 
 
@@ -358,8 +360,9 @@ async def test_beyond_the_most_notes_the_oldest_go(ledger, monkeypatch):
 async def test_a_suspended_principal_begins_nothing_on_any_store_until_resumed(connect, url):
     async def fence(store, principal):
         lock = await held(ledger, store=store)
-        found = await ledger.begin(lock, intent(lock), 30, principal=principal)
+        found = await begin(ledger, lock, intent(lock), 30, principal=principal)
         await ledger.conclude(store, closing(lock))
+        ledger.release(lock)
         return found
 
     ledger = await connect(url)
@@ -386,10 +389,10 @@ async def test_a_memory_has_one_name_until_its_claim_and_its_writes_have_ended(l
     assert await ledger.claim("file", "other", 60) == "team"
     assert await ledger.claim("another file", "other", 60) is None
     lock = await held(ledger)
-    await ledger.begin(lock, intent(lock, memory="file"), 30)
+    await begin(ledger, lock, intent(lock, memory="file"), 30)
     await ledger.claim("file", "team", 0)
     assert [await ledger.claim("file", "other", 60) for _ in range(2)] == ["team"] * 2
-    await ledger.finish(lock, closing(lock))
+    await finish(ledger, lock, closing(lock))
     assert await ledger.claim("file", "other", 0.05) is None
     await asyncio.sleep(0.1)
     assert await ledger.claim("file", "team", 60) is None

@@ -14,9 +14,11 @@ from gateway.ledger.base import Closing, Fence, LedgerDown
 from gateway.ledger.rows import Binding, Notes, Record, slot
 from gateway.ledger.sqlite import erasing as sqlite_erasing
 from tests.ledger.kit import (
+    begin,
     change,
     entries,
     entry,
+    finish,
     held,
     ids,
     intent,
@@ -83,7 +85,7 @@ async def test_a_key_goes_from_every_lane_and_its_idempotency_key_stays_bound(le
     assert view.records == {}
     assert view.binding == {"call": None, "outcome": "applied", "items": items[1:]}
     lock = await held(ledger)
-    assert await ledger.begin(lock, intent(lock), 30, bound) is Fence.BOUND
+    assert await begin(ledger, lock, intent(lock), 30, bound) is Fence.BOUND
 
 
 async def test_a_number_and_the_end_of_a_shortened_key_are_found(ledger):
@@ -109,7 +111,7 @@ async def test_a_counted_version_and_a_supersession_outlast_their_keys(ledger):
 
 async def test_a_write_under_way_is_waited_for_or_else_named(ledger, monkeypatch):
     old, lock = version("a", SECRET), await held(ledger)
-    await ledger.begin(lock, intent(lock, "a", {"a": old.revision}), 30, versions=[old])
+    await begin(ledger, lock, intent(lock, "a", {"a": old.revision}), 30, versions=[old])
     monkeypatch.setattr(forget, "_PATIENCE_SECONDS", 0)
     assert (await forget.erase(ledger, "team", match=SECRET)).pending == [lock.id]
     assert await kept(ledger, "a", SECRET) == [SECRET]
@@ -117,7 +119,7 @@ async def test_a_write_under_way_is_waited_for_or_else_named(ledger, monkeypatch
     monkeypatch.setattr(forget, "_PATIENCE_SECONDS", 60)
     erasing = asyncio.create_task(forget.erase(ledger, "team", match=SECRET))
     await asyncio.sleep(0.1)
-    await ledger.finish(lock, Closing(entry(lock.id, before={"a": old.revision})))
+    await finish(ledger, lock, Closing(entry(lock.id, before={"a": old.revision})))
     done = await erasing
     assert (done.pending, done.versions, done.entries) == ([], 1, 1)
     assert await kept(ledger, "a", SECRET) == []
@@ -221,6 +223,6 @@ async def test_a_full_redis_refuses_begin_and_still_forgets(connect, redis_serve
     lock = await held(ledger)
     redis_server.client.config_set("maxmemory", 1)
     with pytest.raises(LedgerDown, match="refuses"):
-        await ledger.begin(lock, intent(lock), 30, versions=[version("a", "old")])
+        await begin(ledger, lock, intent(lock), 30, versions=[version("a", "old")])
     assert (await forget.erase(ledger, "team", match=SECRET)).entries == 1
     assert await kept(ledger, SECRET, "text") == await kept(ledger, "a", "old") == []

@@ -6,7 +6,7 @@ import random
 from gateway.config.settings import History
 from gateway.ledger.base import Closing
 from gateway.ledger.rows import slot
-from tests.ledger.kit import change, entry, held, intent, kept, version
+from tests.ledger.kit import begin, change, entry, held, intent, kept, version
 
 BRIEF = {"team": History(keep=0.001)}
 
@@ -74,7 +74,7 @@ async def test_a_version_that_an_open_intent_replaces_is_not_dropped(connect, ur
     await change(ledger, "a", None, "needed")
     await change(ledger, "b", None, "other")
     lock = await held(ledger)
-    await ledger.begin(lock, intent(lock), 30, versions=[version("a", "needed")])
+    await begin(ledger, lock, intent(lock), 30, versions=[version("a", "needed")])
     await ledger.close()
     ledger = await connect(url)
     await prune(ledger, {"team": None})

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 from gateway.config import settings
@@ -16,23 +17,23 @@ from gateway.ledger.base import (
     LedgerDown,
     Lock,
     Mark,
+    Opening,
     Row,
     Status,
     Table,
     Turn,
     View,
 )
-from gateway.ledger.keys import Filed, filed
-from gateway.ledger.redis import erasing, upkeep
-from gateway.ledger.redis.journal import STORES, RedisJournal, lane_keys, member
+from gateway.ledger.keys import Filed
+from gateway.ledger.redis import erasing, upkeep, writes
+from gateway.ledger.redis.journal import STORES, RedisJournal
 from gateway.ledger.redis.locks import Locks
 from gateway.ledger.redis.renaming import Renaming, intents
-from gateway.ledger.redis.steps import NOTE_KEYS, VERSION_KEYS, Steps
+from gateway.ledger.redis.steps import INTENT_KEYS, NOTE_KEYS, Steps
 from gateway.ledger.retention import NOTE_REFRESH_SECONDS, version_limits
-from gateway.ledger.rows import NO_STORE, Binding, Entry, Intent, Notes, Record, Version, slot
-from gateway.ledger.versions import left_by, pack
+from gateway.ledger.rows import NO_STORE, Entry, Intent, Notes, Record, slot
 from gateway.tasks import Tasks
-from gateway.wire.jsontext import Json, dumps, loads, text
+from gateway.wire.jsontext import Json, loads, text
 
 
 @dataclass(slots=True)
@@ -77,7 +78,7 @@ class RedisLedger(RedisJournal, Ledger):
             raise
         call = {"secret": os.urandom(32).hex(), "beat": bool(self._replicas), **_copy(*found)}
         (secret, in_doubt, orphans, paused), replicated = await state.steps.replicated(
-            self._replicas, "status", call, ["intents", "suspended"], ()
+            self._replicas, "status", call, [*INTENT_KEYS, "suspended"], ()
         )
         if not state.served:
             state.served = True
@@ -127,7 +128,7 @@ class RedisLedger(RedisJournal, Ledger):
         steps.check()
         call = {"slots": list(slots), "in_flight": in_flight}
         call |= {} if reader is None else {"reader": slot(reader)}
-        keys = ["intents", "records", "notes", *([f"bound:{binding}"] if binding else [])]
+        keys = [*INTENT_KEYS, "records", "notes", *([f"bound:{binding}"] if binding else [])]
         generation, tick, stored, noted, begun, bound = await steps.run("view", call, keys)
         records = {name: _record(each) for name, each in zip(slots, stored, strict=True) if each}
         notes = {name: loads(each) for name, each in zip(slots, noted, strict=True) if each}
@@ -136,72 +137,47 @@ class RedisLedger(RedisJournal, Ledger):
             generation.decode(), int(tick), records, orphans, flying, bound and loads(bound), notes
         )
 
-    def _binding(self, binding: Binding | None) -> tuple[Json, list[str]]:
-        if not binding:
-            return {}, []
-        value = "" if binding.value is None else text(binding.value)
-        kept = math.ceil(self._retention.idempotency * 1000)
-        return {"binding": value, "binding_ms": kept}, [f"bound:{binding.name}"]
-
-    async def begin(
-        self,
-        lock: Lock,
-        intent: Intent,
-        hold: float,
-        binding: Binding | None = None,
-        versions: Sequence[Version] = (),
-        principal: str | None = None,
-    ) -> Fence:
-        steps, packed = self._store(lock.store).steps, await pack(versions)
-        call, keys = self._binding(binding)
-        call |= {"id": lock.id, "write_ms": math.ceil(hold * 1000)}
-        call |= {} if principal is None else {"principal": text(principal)}
-        call |= {"versions": [each.name for each in packed]} if packed else {}
-        keys += ["intents", "suspended", *(VERSION_KEYS if packed else ["needs"])]
-        bodies = [dumps(intent.to_json()), *(each.body for each in packed)]
+    async def begin(self, lock: Lock, openings: Sequence[Opening], hold: float) -> list[Fence]:
+        steps = self._store(lock.store).steps
+        sent = await writes.of_openings(self._retention, lock, openings)
+        sent.call |= {"id": lock.id, "write_ms": math.ceil(hold * 1000)}
         (found, epoch, now), replicated = await steps.replicated(
-            self._replicas, "begin", call, keys, bodies
+            self._replicas, "begin", sent.call, sent.keys, sent.bodies
         )
-        if found == b"BEGUN":
-            if not replicated:
-                await steps.run("retract", {"id": lock.id}, keys)
-                raise self._too_few_replicas()
-            self._begun[lock.id] = {"epoch": epoch.decode(), "since": now - 60_000}
-        return Fence[found.decode()]
+        begun = [*compress(sent.call["writes"], (each == b"BEGUN" for each in found))]
+        if begun and not replicated:
+            await steps.run("retract", {"id": lock.id, "writes": begun}, sent.keys)
+            raise self._too_few_replicas()
+        when = {"lock": lock.id, "epoch": epoch.decode(), "since": now - 60_000}
+        self._begun.update((each["id"], when) for each in begun)
+        return [Fence[each.decode()] for each in found]
 
-    async def _close(self, store: str, step: str, closing: Closing, more: Json) -> Any:
-        packed, entry = await pack(closing.versions), closing.entry
-        call, keys = self._binding(closing.binding)
-        records = {name: [r.keep, text(r.facts())] for name, r in closing.records.items()}
-        call |= {"id": entry.id, "records": records, "versions": [each.name for each in packed]}
-        call |= {"left": [" ".join(each) for each in left_by(entry, packed)], **more}
-        call |= {"generation": closing.generation} if closing.generation else {}
-        call |= {} if closing.lane == "writes" else {"most": self._retention.refusals}
-        keys += ["intents", "records", *lane_keys(closing.lane), *VERSION_KEYS]
-        keys += ["suspended"] if step == "suspend" else []
-        if closing.notes:
-            call, keys = call | _noting(closing.notes), [*keys, *NOTE_KEYS]
-        bodies = [member(filed(entry, closing.lane)), *(each.body for each in packed)]
+    async def _record(self, store: str, step: str, sent: writes.Writes, more: Json) -> Any:
         replicas = 0 if step == "append" else self._replicas
-        steps = self._store(store).steps
-        found, replicated = await steps.replicated(replicas, step, call, keys, bodies)
+        found, replicated = await self._store(store).steps.replicated(
+            replicas, step, sent.call | more, sent.keys, sent.bodies
+        )
         if step == "finish" and not replicated:  # A failover would leave it as `unknown`.
             raise self._too_few_replicas()
         return found
 
-    async def finish(self, lock: Lock, closing: Closing) -> bool:
-        if done := await self._close(lock.store, "finish", closing, self._begun.get(lock.id, {})):
-            self._ended(lock.store, lock.id)
+    async def finish(self, lock: Lock, closings: Sequence[Closing]) -> bool:
+        sent = await writes.of_closings(self._retention, closings)
+        done, ended = await self._record(lock.store, "finish", sent, {"id": lock.id})
+        for each in closings if done else ():
+            self._begun.pop(each.entry.id, None)
+        if ended:
+            self._store(lock.store).locks.ended(lock.id)
         return bool(done)
 
     async def conclude(self, store: str, closing: Closing) -> bool:
-        done = await self._close(store, "conclude", closing, self._begun.get(closing.entry.id, {}))
-        self._ended(store, closing.entry.id)
+        sent = await writes.of_closings(self._retention, [closing])
+        sent.call["writes"][0] |= (when := self._begun.get(closing.entry.id, {}))
+        done, ended = await self._record(store, "conclude", sent, {})
+        self._begun.pop(closing.entry.id, None)
+        if ended and when:
+            self._store(store).locks.ended(when["lock"])
         return bool(done)
-
-    def _ended(self, store: str, lock_id: str) -> None:
-        self._begun.pop(lock_id, None)
-        self._store(store).locks.ended(lock_id)
 
     async def append(self, store: str, closing: Closing, under: Lock | None = None) -> bool:
         state = self._store(store)
@@ -209,8 +185,9 @@ class RedisLedger(RedisJournal, Ledger):
             state.steps.check()
         else:
             await self._link.run(lambda r: r.sadd(STORES, store))
+        sent = await writes.of_closings(self._retention, [closing])
         more = {"under": state.locks.place(under)} if under else {}
-        return bool(await self._close(store, "append", closing, more))
+        return bool(await self._record(store, "append", sent, more))
 
     async def prune(self, histories: Mapping[str, settings.History | None]) -> dict[str, float]:
         listed, ages = await self._stores(), {}
@@ -237,12 +214,14 @@ class RedisLedger(RedisJournal, Ledger):
     async def remember(self, store: str, notes: Notes) -> None:
         steps = self._store(store).steps
         steps.check()
-        await steps.run("remember", _noting(notes), NOTE_KEYS)
+        call = {"notes": writes.noted(notes), "refresh_ms": NOTE_REFRESH_SECONDS * 1000}
+        await steps.run("remember", call, NOTE_KEYS)
 
     async def suspend(self, principal: str, suspended: bool, entry: Entry) -> None:
         await self._link.run(lambda r: r.sadd(STORES, NO_STORE))
         more = {"principal": text(principal), "suspended": suspended}
-        found = await self._close(NO_STORE, "suspend", Closing(entry, "actions"), more)
+        sent = await writes.of_closings(self._retention, [Closing(entry, "actions")])
+        found = await self._record(NO_STORE, "suspend", sent, more)
         served = (store for store, state in self._known.items() if state.served)
         for store in {*await self._stores(), *served} - {NO_STORE}:
             await self._store(store).steps.replicated(
@@ -276,9 +255,3 @@ def _copy(edition: int, suspended: list[bytes]) -> Json:
 def _record(stored: bytes) -> Record:
     entry_id, tick, facts = stored.split(b" ", 2)
     return Record(**loads(facts), keep=entry_id == b"-", tick=int(tick))
-
-
-def _noting(notes: Notes) -> Json:
-    reader = slot(notes.reader)
-    seen = {f"{name} {reader}": None if v is None else text(v) for name, v in notes.seen.items()}
-    return {"notes": seen, "refresh_ms": NOTE_REFRESH_SECONDS * 1000}

@@ -8,7 +8,7 @@ from typing import Any
 
 from gateway.ledger.base import new_id
 from gateway.ledger.redis.journal import key
-from gateway.ledger.redis.steps import Steps
+from gateway.ledger.redis.steps import INTENT_KEYS, Steps
 from gateway.ledger.rows import NO_STORE, Intent, slot
 from gateway.wire.jsontext import Json, loads
 
@@ -57,5 +57,5 @@ class Renaming:
 
     async def _open(self, store: str) -> list[list[Intent]]:
         """Its orphans, and its other intents."""
-        found = await self._steps_of(store).chore("intents", {"in_flight": True}, ["intents"])
+        found = await self._steps_of(store).chore("intents", {"in_flight": True}, INTENT_KEYS)
         return [*map(intents, found)]

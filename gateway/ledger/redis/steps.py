@@ -11,6 +11,7 @@ from gateway.ledger.redis.link import Link, Script
 from gateway.wire.jsontext import Json, dumps
 
 VERSION_KEYS = ("versions", "heads", "newest", "replaced", "needs")
+INTENT_KEYS = ("intents", "under")
 NOTE_KEYS = ("notes", "noted")
 
 _SCRIPT = Script.of("start", "locks", "versions", "journal", "steps", "upkeep")

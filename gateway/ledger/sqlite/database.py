@@ -47,6 +47,20 @@ CREATE TABLE ballast (bytes BLOB);
 CREATE TABLE migration AS SELECT 0 AS position;
 PRAGMA user_version = 2;
 """
+_FORMAT_3 = """
+-- The locks that have intents. Each lasts until the time by which its writes must have landed.
+CREATE TABLE locks (id TEXT PRIMARY KEY, store TEXT NOT NULL, shape BLOB NOT NULL,
+    until REAL NOT NULL) WITHOUT ROWID;
+INSERT INTO locks SELECT id, store, lock, until FROM intents;
+ALTER TABLE intents RENAME TO older;
+-- needs has the names of the versions that the write replaces.
+CREATE TABLE intents (id TEXT PRIMARY KEY, store TEXT NOT NULL, lock TEXT NOT NULL,
+    needs BLOB NOT NULL, intent BLOB NOT NULL) WITHOUT ROWID;
+INSERT INTO intents SELECT id, store, id,
+    CAST(coalesce(json_extract(CAST(lock AS TEXT), '$[2]'), '[]') AS BLOB), intent FROM older;
+DROP TABLE older;
+PRAGMA user_version = 3;
+"""
 
 
 def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
@@ -105,14 +119,20 @@ def _prepare(db: sqlite3.Connection, path: Path, found: int) -> None:
     keep_private(path)
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")  # An intent must outlast a power cut.
+    db.execute("PRAGMA fullfsync = ON")  # On macOS a plain fsync leaves it in the drive's cache.
     db.execute("PRAGMA secure_delete = ON")  # What is pruned is out of the reach of `forget`.
     if not found:
-        db.executescript(f"BEGIN; {_FORMAT_1} {_FORMAT_2} DROP TABLE migration; COMMIT;")
-    elif found == 1:
+        db.executescript(
+            f"BEGIN; {_FORMAT_1} {_FORMAT_2} DROP TABLE migration; {_FORMAT_3} COMMIT;"
+        )
+    elif found < FORMAT:
+        log.info("moving the ledger %s to format %d", path, FORMAT)
+    if found == 1:
         db.executescript(f"BEGIN; {_FORMAT_2} COMMIT;")
     if has_table(db, "migration"):
-        log.info("moving the ledger %s to format %d", path, FORMAT)
         _migrate(db)
+    if found in (1, 2):
+        db.executescript(f"BEGIN; {_FORMAT_3} COMMIT;")
     db.execute("PRAGMA temp_store = MEMORY")
 
 

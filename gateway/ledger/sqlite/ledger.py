@@ -5,10 +5,11 @@ import logging
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
 
 from gateway.config.settings import History, Retention
 from gateway.ledger.base import (
@@ -19,6 +20,7 @@ from gateway.ledger.base import (
     LedgerDown,
     Lock,
     Mark,
+    Opening,
     Row,
     Status,
     Table,
@@ -26,7 +28,7 @@ from gateway.ledger.base import (
     View,
 )
 from gateway.ledger.keys import Filed, filed
-from gateway.ledger.rows import Binding, Entry, Intent, Notes, Version
+from gateway.ledger.rows import Entry, Intent, Notes
 from gateway.ledger.sqlite import database, erasing, pruning, tables
 from gateway.ledger.sqlite.journal import SqliteJournal, suspended
 from gateway.ledger.sqlite.notes import NoteFile
@@ -41,9 +43,12 @@ log = logging.getLogger(__name__)
 _FEW = 32  # Reading this many records takes less than handing them to another thread.
 
 
-class _Open(NamedTuple):
-    intent: Intent
-    until: float
+@dataclass(slots=True)
+class _Lease:
+    """A lock's open intents, by id, and the time by which their writes must have landed."""
+
+    until: float = 0
+    intents: dict[str, Intent] = field(default_factory=dict)
 
 
 class SqliteLedger(SqliteJournal, Ledger):
@@ -55,14 +60,16 @@ class SqliteLedger(SqliteJournal, Ledger):
         self._db = database.connect(path, writable=False)  # for the event loop alone
         self._suspended = suspended(self._db)
         self._queues: defaultdict[str, LockQueue] = defaultdict(LockQueue)
-        self._intents: defaultdict[str, dict[str, _Open]] = defaultdict(dict)
+        self._leases: defaultdict[str, dict[str, _Lease]] = defaultdict(dict)  # by store and lock
         self._secrets: dict[str, bytes] = {}
         self._claims: dict[str, tuple[str, float]] = {}  # by memory: the store, and until when
         self._buckets: dict[tuple[str, str], float] = {}  # when each is full again
-        for lock_id, store, shape, until, intent in self._db.execute("SELECT * FROM intents"):
+        for lock_id, store, shape, until in self._db.execute("SELECT * FROM locks"):
             mode, keys, *_ = loads(shape)
             lock = Lock(store, mode, frozenset(keys), lock_id)
-            self._intents[store][lock_id] = _Open(Intent.from_json(loads(intent)), until)
+            found = self._db.execute("SELECT id, intent FROM intents WHERE lock = ?", (lock_id,))
+            intents = {entry_id: Intent.from_json(loads(raw)) for entry_id, raw in found}
+            self._leases[store][lock_id] = _Lease(until, intents)
             self._queues[store].hold(lock)
             self.release(lock)
 
@@ -77,16 +84,17 @@ class SqliteLedger(SqliteJournal, Ledger):
             raise
 
     def _open(self, store: str, *, locked: bool) -> list[Intent]:
-        ids, intents = self._queues[store].ids, self._intents[store]
-        wanted = intents.keys() & ids if locked else intents.keys() - ids
-        return [intents[lock_id].intent for lock_id in sorted(wanted)]
+        ids, leases = self._queues[store].ids, self._leases[store]
+        wanted = leases.keys() & ids if locked else leases.keys() - ids
+        return [each for lock_id in sorted(wanted) for each in leases[lock_id].intents.values()]
 
     async def status(self, store: str, hold: float) -> Status:
         if store not in self._secrets:
             self._secrets[store] = await self._writer.run(partial(tables.attach, store))
         await self._writer.check()
         orphans = len(self._open(store, locked=False))
-        return Status(self._secrets[store], self._queues[store].in_doubt, orphans, 0)
+        doubted = filter(None, map(self._leases[store].get, self._queues[store].in_doubt))
+        return Status(self._secrets[store], sum(len(each.intents) for each in doubted), orphans, 0)
 
     async def claim(self, memory: str, store: str, seconds: float) -> str | None:
         holder, until = self._claims.get(memory, (store, 0))
@@ -96,7 +104,7 @@ class SqliteLedger(SqliteJournal, Ledger):
             return None
         if holder != store and until > time.monotonic():
             return holder
-        for name in self._intents.keys() - {store}:
+        for name in self._leases.keys() - {store}:
             if any(each.memory == memory for each in self._open(name, locked=True)):
                 return name
         self._claims[memory] = store, time.monotonic() + seconds
@@ -109,7 +117,7 @@ class SqliteLedger(SqliteJournal, Ledger):
         self._queues[lock.store].mark(lock.id, state)
 
     def release(self, lock: Lock) -> None:
-        queue, begun = self._queues[lock.store], self._intents[lock.store].get(lock.id)
+        queue, begun = self._queues[lock.store], self._leases[lock.store].get(lock.id)
         if begun and (left := begun.until - time.time()) > 0:
             queue.mark(lock.id, "doubt")
             asyncio.get_running_loop().call_later(left, self.release, lock)
@@ -141,74 +149,97 @@ class SqliteLedger(SqliteJournal, Ledger):
         except sqlite3.Error as error:
             raise LedgerDown(f"cannot be read ({error})") from None
 
-    async def begin(
-        self,
-        lock: Lock,
-        intent: Intent,
-        hold: float,
-        binding: Binding | None = None,
-        versions: Sequence[Version] = (),
-        principal: str | None = None,
-    ) -> Fence:
-        packed, store = await pack(versions) if versions else [], lock.store
+    async def begin(self, lock: Lock, openings: Sequence[Opening], hold: float) -> list[Fence]:
+        packed, store = await pack(each.versions for each in openings), lock.store
         if lock.id not in self._queues[store].ids:
-            return Fence.LOST
-        if principal in self._suspended:
-            return Fence.SUSPENDED
-        until, body = time.time() + hold, dumps(intent.to_json())
-        shape = dumps([lock.mode, list(lock.keys), [each.name for each in packed]])
+            return [Fence.LOST] * len(openings)
+        lease = self._leases[store].setdefault(lock.id, _Lease())
+        until, suspended = max(lease.until, time.time() + hold), self._suspended
+        intents = [each.intent._replace(lock=lock.id) for each in openings]
+        bodies = [dumps(each.to_json()) for each in intents]
 
-        def write(db: sqlite3.Connection) -> Fence:
-            if binding and tables.bound(db, store, binding.name):
-                return Fence.BOUND
-            self._tables.bind(db, store, binding)
-            row = lock.id, store, shape, until, body
-            db.execute("INSERT INTO intents VALUES (?, ?, ?, ?, ?)", row)
-            self._tables.keep(db, store, packed)
-            return Fence.BEGUN
+        def write(db: sqlite3.Connection) -> list[Fence]:
+            fences, rows = [], []
+            for opening, body, versions in zip(openings, bodies, packed, strict=True):
+                if opening.principal in suspended:
+                    fences.append(Fence.SUSPENDED)
+                elif opening.binding and tables.bound(db, store, opening.binding.name):
+                    fences.append(Fence.BOUND)
+                else:
+                    fences.append(Fence.BEGUN)
+                    self._tables.bind(db, store, opening.binding)
+                    self._tables.keep(db, store, versions)
+                    needs = dumps([each.name for each in versions])
+                    rows.append((opening.intent.entry.id, store, lock.id, needs, body))
+            if rows:
+                row = lock.id, store, dumps([lock.mode, list(lock.keys)]), until
+                db.execute("REPLACE INTO locks VALUES (?, ?, ?, ?)", row)
+                db.executemany("INSERT INTO intents VALUES (?, ?, ?, ?, ?)", rows)
+            return fences
 
-        self._intents[store][lock.id] = _Open(intent, until)
+        def forget(unrecorded: Iterable[Intent]) -> None:
+            for each in unrecorded:
+                lease.intents.pop(each.entry.id, None)
+            if not lease.intents:
+                self._leases[store].pop(lock.id, None)
+
+        # Before they are written: a caller that is cancelled meanwhile must leave the lock held.
+        lease.until = until
+        lease.intents.update((each.entry.id, each) for each in intents)
         try:
-            fence = await self._writer.run(write, _size(body, packed))
+            fences = await self._writer.run(write, _size(bodies, packed))
         except LedgerDown:
-            self._intents[store].pop(lock.id, None)
+            forget(intents)
             raise
-        if fence is not Fence.BEGUN:
-            self._intents[store].pop(lock.id, None)
-        return fence
+        forget(compress(intents, (each is not Fence.BEGUN for each in fences)))
+        return fences
 
-    async def finish(self, lock: Lock, closing: Closing) -> bool:
-        return await self._close(lock.store, closing, lock, begun=True)
+    async def finish(self, lock: Lock, closings: Sequence[Closing]) -> bool:
+        return await self._close(lock.store, closings, lock, begun=True)
 
     async def conclude(self, store: str, closing: Closing) -> bool:
-        return await self._close(store, closing, None, begun=True)
+        return await self._close(store, [closing], None, begun=True)
 
     async def append(self, store: str, closing: Closing, under: Lock | None = None) -> bool:
-        return await self._close(store, closing, under, begun=False)
+        return await self._close(store, [closing], under, begun=False)
 
-    async def _close(self, store: str, closing: Closing, under: Lock | None, begun: bool) -> bool:
-        packed = await pack(closing.versions) if closing.versions else []
-        entry_id = closing.entry.id
+    async def _close(
+        self, store: str, closings: Sequence[Closing], under: Lock | None, begun: bool
+    ) -> bool:
+        packed = await pack(each.versions for each in closings)
         if under and under.id not in self._queues[store].ids:
             return False
-        entry = filed(closing.entry, closing.lane)
+        entries = [filed(each.entry, each.lane) for each in closings]
+        ids = [each.entry.id for each in closings]
 
         def write(db: sqlite3.Connection) -> bool:
-            if begun and not db.execute("DELETE FROM intents WHERE id = ?", (entry_id,)).rowcount:
+            if begun and not tables.remove_intents(db, ids):
                 return False
-            self._tables.record(store, closing, entry, packed, db)
+            for closing, entry, versions in zip(closings, entries, packed, strict=True):
+                self._tables.record(store, closing, entry, versions, db)
             return True
 
-        recorded = await self._writer.run(write, _size(entry.body, packed))
-        if recorded and closing.notes:
+        recorded = await self._writer.run(write, _size([each.body for each in entries], packed))
+        if recorded and (notes := [each.notes for each in closings if each.notes]):
             try:
-                self._notes.remember(store, closing.notes)
+                self._notes.remember(store, notes)
             except LedgerDown as error:  # The entry stands, and the older note is a stale one.
                 log.warning("store %s: the ledger %s", store, error)
-        if begun:
-            self._intents[store].pop(entry_id, None)
-            self._queues[store].drop(entry_id)
+        if begun and (recorded or len(ids) == 1):
+            self._closed(store, ids, under)
         return recorded
+
+    def _closed(self, store: str, ids: Sequence[str], under: Lock | None) -> None:
+        """Forget intents that have an outcome, and end each lock that has no other."""
+        leases = self._leases[store]
+        for lock_id in [under.id] if under else list(leases):
+            if lease := leases.get(lock_id):
+                for entry_id in ids:
+                    lease.intents.pop(entry_id, None)
+                if lease.intents:
+                    continue
+                del leases[lock_id]
+            self._queues[store].drop(lock_id)
 
     async def prune(self, histories: Mapping[str, History | None]) -> dict[str, float]:
         now = time.monotonic()
@@ -219,7 +250,7 @@ class SqliteLedger(SqliteJournal, Ledger):
         return await self._writer.run(pruning.ages)
 
     async def strays(self, served: Collection[str]) -> list[Intent]:
-        others = [store for store in self._intents if store not in served]
+        others = [store for store in self._leases if store not in served]
         return [intent for store in others for intent in self._open(store, locked=False)]
 
     async def take(
@@ -281,5 +312,5 @@ class SqliteLedger(SqliteJournal, Ledger):
         self._notes.close()
 
 
-def _size(body: bytes, versions: Sequence[Packed]) -> int:
-    return len(body) + (sum(len(each.body) for each in versions) if versions else 0)
+def _size(bodies: Sequence[bytes], versions: Sequence[Sequence[Packed]]) -> int:
+    return sum(map(len, bodies)) + sum(len(each.body) for group in versions for each in group)

@@ -101,8 +101,10 @@ class NoteFile:
         except (sqlite3.Error, OSError) as error:
             raise LedgerDown(f"cannot keep notes ({error})") from None
 
-    def remember(self, store: str, notes: Notes) -> None:
-        self._write(self._add(store, notes))
+    def remember(self, store: str, notes: Sequence[Notes]) -> None:
+        for each in notes:
+            self._add(store, each)
+        self._write(self._batch)
 
     async def remember_with_others(self, store: str, notes: Notes) -> None:
         """The reads that end in one turn of the event loop share its statements."""

@@ -42,8 +42,8 @@ class LockQueue:
         self._waiting = 0
 
     @property
-    def in_doubt(self) -> int:
-        return sum(place.mark == "doubt" for place in self._places.values())
+    def in_doubt(self) -> list[str]:
+        return [lock_id for lock_id, place in self._places.items() if place.mark == "doubt"]
 
     def hold(self, lock: Lock) -> None:
         self._places[lock.id] = _Place(lock)

@@ -45,6 +45,10 @@ _TRIGGERS = (
         INSERT INTO journal VALUES (new.position, new.store, new.lane, new.entry);
         INSERT INTO mentions SELECT value, new.position FROM json_each(new.terms);
     END""",
+    """CREATE TEMP TRIGGER closed AFTER DELETE ON intents BEGIN
+        DELETE FROM locks WHERE id = old.lock
+        AND NOT EXISTS (SELECT 1 FROM intents WHERE lock = old.lock);
+    END""",
     f"CREATE TEMP TRIGGER kept AFTER INSERT ON versions BEGIN {_ONE_NEWEST}; END",
     f"CREATE TEMP TRIGGER back AFTER UPDATE ON versions WHEN new.newest BEGIN {_ONE_NEWEST}; END",
 )
@@ -89,10 +93,12 @@ class Tables:
         )
         if lane != "writes" and size(db, store, lane) > self._retention.refusals:
             drop_oldest(db, store, lane, 1)  # At once, as a flood could outrun `prune`.
-        for key, record in closing.records.items():
-            entry_id = None if record.keep else closing.entry.id
-            values = store, key, entry_id, tick, dumps(record.facts())
-            db.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", values)
+        if closing.records:
+            rows = (
+                (store, key, None if record.keep else closing.entry.id, tick, dumps(record.facts()))
+                for key, record in closing.records.items()
+            )
+            db.executemany("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", rows)
         if generation := closing.generation:
             db.execute("UPDATE stores SET generation = ? WHERE store = ?", (generation, store))
         self.bind(db, store, closing.binding)
@@ -165,10 +171,17 @@ def bound(db: sqlite3.Connection, store: str, name: str) -> Json | None:
     return loads(rows[0][0]) if rows else None
 
 
+def remove_intents(db: sqlite3.Connection, ids: Sequence[str]) -> bool:
+    """Remove all of them; or, if one is gone already, none. Returns whether all were there."""
+    these = "intents WHERE id IN (SELECT value FROM json_each(?1))"
+    query = f"DELETE FROM {these} AND (SELECT count(*) FROM {these}) = ?2"
+    return db.execute(query, (dumps(ids).decode(), len(ids))).rowcount == len(ids)
+
+
 def needed_versions(db: sqlite3.Connection, store: str) -> set[str]:
-    """The names of those that open intents replace. An intent of format 1 has none."""
-    locks = db.execute("SELECT lock FROM intents WHERE store = ?", (store,)).fetchall()
-    return {name for (lock,) in locks for names in loads(lock)[2:] for name in names}
+    """The names of those that open intents replace."""
+    found = db.execute("SELECT needs FROM intents WHERE store = ?", (store,)).fetchall()
+    return {name for (needs,) in found for name in loads(needs)}
 
 
 def drop_oldest(

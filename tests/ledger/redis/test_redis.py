@@ -15,7 +15,19 @@ import yaml
 from gateway.ledger.base import Fence, LedgerDown, LedgerUnusable, Lock, Turn
 from gateway.ledger.redis import locks
 from gateway.ledger.rows import NO_STORE, Binding, slot
-from tests.ledger.kit import begun, closing, entries, entry, held, ids, intent, waiting, write
+from tests.ledger.kit import (
+    begin,
+    begun,
+    closing,
+    entries,
+    entry,
+    finish,
+    held,
+    ids,
+    intent,
+    waiting,
+    write,
+)
 from tests.support.processes import ROOT, eventually, free_port
 from tests.support.redis import Redis, Sentinels, until
 
@@ -37,7 +49,7 @@ async def status(ledger, check, hold=1):
 
 async def assert_paused_then_well(ledger, lost_at, lock):
     await status(ledger, lambda found: found.paused)
-    assert await ledger.begin(lock, intent(lock), 1, None) is Fence.LOST
+    assert await begin(ledger, lock, intent(lock), 1, None) is Fence.LOST
     with pytest.raises(LedgerDown, match="may have lost state"):
         await ledger.acquire(Lock("team", "keys", frozenset("z")), 1)
     assert await ledger.acquire(Lock("team", "read"), 1) is Turn.LATE
@@ -222,7 +234,7 @@ async def test_a_write_whose_intent_was_flushed_is_still_recorded_once(connect, 
     ledger = await connect(redis_server.url)
     lock = await begun(ledger)
     redis_server.client.flushall()
-    assert not await ledger.finish(lock, closing(lock))
+    assert not await finish(ledger, lock, closing(lock))
     assert await ledger.conclude("team", closing(lock, "unverified"))
     assert not await ledger.conclude("team", closing(lock, "unverified"))
     assert [each["outcome"] for each in await entries(ledger, store="team")] == ["unverified"]
@@ -269,7 +281,7 @@ async def test_a_new_replication_id_without_a_failover_stops_nothing(
         event()
         await eventually(changed)
         assert (await ledger.status("team", 1))[1:] == (0, 0, 0)
-    assert await ledger.finish(lock, closing(lock))
+    assert await finish(ledger, lock, closing(lock))
 
 
 async def test_a_master_that_was_a_replica_meanwhile_pauses_writes(connect, redis_server):
@@ -289,14 +301,14 @@ async def test_with_min_replicas_no_write_begins_that_a_replica_does_not_have(
     redis_server.client.script_flush()
     first = await begun(ledger)
     assert replica.client.hexists("coherence:{team}:intents", first.id)
-    await ledger.finish(first, closing(first))
+    await finish(ledger, first, closing(first))
     assert replica.client.zcard("coherence:{team}:journal:writes") == 1
 
     second = await begun(ledger, mode="keys", keys="a")
     lock, thaw = await held(ledger, "keys", "b"), freeze(replica)
     failures = await asyncio.gather(
-        ledger.begin(lock, intent(lock), 30, Binding("k", {"n": 1})),
-        ledger.finish(second, closing(second)),
+        begin(ledger, lock, intent(lock), 30, Binding("k", {"n": 1})),
+        finish(ledger, second, closing(second)),
         ledger.status("team", 1),
         return_exceptions=True,
     )
@@ -368,7 +380,7 @@ async def test_a_suspension_and_a_claim_hold_on_another_replica_at_once(connect,
     ours, theirs = await connect(url), await connect(url, stores=("other",))
     lock = await held(theirs, store="other")
     await ours.suspend("bob", True, entry(None, NO_STORE, "suspended", []))
-    assert await theirs.begin(lock, intent(lock), 30, principal="bob") is Fence.SUSPENDED
+    assert await begin(theirs, lock, intent(lock), 30, principal="bob") is Fence.SUSPENDED
     assert [await each.claim("file", "team", 60) for each in (ours, theirs)] == [None, None]
     await theirs.claim("file", "team", 0)
     assert await theirs.claim("file", "other", 60) == "team"

@@ -13,7 +13,7 @@ from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.ledger.rows import Notes
 from gateway.ledger.sqlite import writer
 from tests.ledger import kit
-from tests.ledger.kit import begun, held, ids, intent, refusal, version, write
+from tests.ledger.kit import begin, begun, finish, held, ids, intent, refusal, version, write
 from tests.support.gateways import write_config
 from tests.support.processes import cli, eventually
 
@@ -122,9 +122,9 @@ async def test_a_disk_too_full_for_an_outcome_is_reported_though_small_steps_fit
     lock, other = await begun(ledger, mode="keys", keys="a"), await held(ledger, "keys", "b")
     with disk_full(os.getpid(), tmp_path / "ledger.db-wal", 2**19):
         with pytest.raises(LedgerDown):
-            await ledger.finish(lock, kit.closing(lock, versions=large))
+            await finish(ledger, lock, kit.closing(lock, versions=large))
         with pytest.raises(LedgerDown):
-            await ledger.begin(other, intent(other), 30, versions=large)
+            await begin(ledger, other, intent(other), 30, versions=large)
         for _ in range(3):
             assert await ledger.append("team", refusal())
             with pytest.raises(LedgerDown, match="disk"):
@@ -132,7 +132,7 @@ async def test_a_disk_too_full_for_an_outcome_is_reported_though_small_steps_fit
     ledger.release(other)
     assert (await ledger.status("team", 1))[1:3] == (0, 0)
     assert (await ledger.view("team", [], in_flight=True)).in_flight == [intent(lock)]
-    assert await ledger.finish(lock, kit.closing(lock, versions=large))
+    assert await finish(ledger, lock, kit.closing(lock, versions=large))
     assert (await ids(ledger))[-1] == lock.id
 
 

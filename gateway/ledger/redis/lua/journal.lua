@@ -25,17 +25,17 @@ local function member_at(place)
   return redis.call('ZRANGEBYLEX', key.journal, '[' .. place, '(' .. place .. '~', 'LIMIT', 0, 1)[1]
 end
 
-local function bind()
-  if call.binding == '' then
-    redis.call('DEL', key.bound)
-  elseif call.binding then
-    redis.call('SET', key.bound, call.binding, 'PX', whole(call.binding_ms))
+local function bind(write)
+  if write.binding == '' then
+    redis.call('DEL', prefix .. write.bound)
+  elseif write.binding then
+    redis.call('SET', prefix .. write.bound, write.binding, 'PX', whole(call.binding_ms))
   end
 end
 
 -- A note's name is "slot reader". One that is as it was costs no write, and so no fsync.
-local function note()
-  for name, value in pairs(call.notes or {}) do
+local function note(notes)
+  for name, value in pairs(notes or {}) do
     if value == cjson.null then
       redis.call('HDEL', key.notes, name)
       redis.call('ZREM', key.noted, name)
@@ -49,28 +49,28 @@ local function note()
 end
 
 -- A record is "entry tick facts", with "-" for one that is kept.
-local function record(with_state)
+local function record(write, with_state)
   local tick = redis.call('HINCRBY', meta, 'tick', 1)
   local at = math.max(now, tonumber(redis.call('HGET', meta, 'at')) or 0)
   redis.call('HSET', meta, 'at', whole(at))
-  file(position(at, tick) .. ARGV[3])
+  file(position(at, tick) .. ARGV[write.at])
   if call.most and redis.call('ZCARD', key.journal) > call.most then
     unfile(redis.call('ZRANGE', key.journal, 0, 0)[1])  -- At once, as a flood could outrun `prune`.
   end
-  keep_versions()
+  keep_versions(write)
   if not with_state then return end
-  for slot, each in pairs(call.records) do
-    local entry = each[1] and '-' or call.id
+  for slot, each in pairs(write.records) do
+    local entry = each[1] and '-' or write.id
     redis.call('HSET', key.records, slot, entry .. ' ' .. whole(tick) .. ' ' .. each[2])
   end
-  if call.generation then redis.call('HSET', meta, 'generation', call.generation) end
-  bind()
-  note()
+  if write.generation then redis.call('HSET', meta, 'generation', write.generation) end
+  bind(write)
+  note(write.notes)
 end
 
 -- Whether an intent from before a loss of state got its outcome after all.
-local function in_journal()
-  local from, start = '[' .. position(call.since, 0), '{"id":"' .. call.id .. '"'
+local function in_journal(write)
+  local from, start = '[' .. position(write.since, 0), '{"id":"' .. write.id .. '"'
   for _, member in ipairs(redis.call('ZRANGEBYLEX', key.journal, from, '+', 'LIMIT', 0, 100000)) do
     local at = string.find(member, '{', 25, true)
     if string.sub(member, at, at + #start - 1) == start then return true end

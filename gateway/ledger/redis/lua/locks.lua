@@ -13,6 +13,19 @@ local function drop(id)
   if redis.call('HDEL', key.locks, id) == 1 then redis.call('LREM', key.queue, 1, id) end
 end
 
+-- `under` has the lock of each intent. One from before format 3 has the id of its lock.
+local function lock_of(intent) return redis.call('HGET', key.under, intent) or intent end
+
+-- Changes the count of a lock's open intents. Returns the lock, if it is still there.
+local function count_intents(id, change)
+  local lock = get(id)
+  if not lock then return end
+  lock.open = (lock.open or (lock.held > 0 and 1 or 0)) + change
+  if lock.open == 0 then lock.held = 0 end
+  put(id, lock)
+  return lock
+end
+
 local function in_doubt(lock) return lock.mark == 'doubt' or lock.alive < now end
 
 local function add(ahead, lock)

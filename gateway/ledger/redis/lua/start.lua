@@ -5,7 +5,9 @@ local meta, step, call = KEYS[1], ARGV[1], cjson.decode(ARGV[2])
 local key, steps = {}, {}  -- Each key goes by the first word after the hash tag.
 for _, name in ipairs(KEYS) do key[string.match(name, '%a+', #meta - 3)] = name end
 local channel = meta .. ':wake:' .. call.db  -- Channels are shared by all databases of a server.
-local FORMAT = 2
+local FORMAT = 3
+
+local prefix = string.sub(meta, 1, -5)
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -48,7 +50,7 @@ if known_server ~= server or forgotten then
   redis.call('HSET', meta, 'format', FORMAT, 'server', server, 'process', this_process(),
     'origin', origin, 'epoch', epoch, 'generation', generation, 'paused_until', whole(paused_until))
 elseif tonumber(format) < FORMAT then
-  -- From here on older gateways refuse the store. Its entries follow in the step `move`.
+  -- From here on older gateways refuse the store. Format 1's entries follow in the step `move`.
   redis.call('HSET', meta, 'format', FORMAT, 'process', this_process())
 end
 local paused = math.max(paused_until - now, 0)

@@ -16,7 +16,7 @@ function steps.suspensions()
 end
 
 function steps.suspend()
-  record(true)
+  record(call.writes[1], true)
   redis.call(call.suspended and 'SADD' or 'SREM', key.suspended, call.principal)
   local edition = tonumber(redis.call('HGET', meta, 'edition')) or 0
   redis.call('HSET', meta, 'edition', whole(math.max(edition + 1, now)))
@@ -29,9 +29,11 @@ function steps.status()
   if call.beat then redis.call('HSET', meta, 'beat', whole(now)) end  -- for replicas to confirm
   steps.copy_suspended()
   advance()
-  local doubts, orphans = 0, 0
+  local doubts, orphans, locks = 0, 0, {}
   for _, id in ipairs(redis.call('HKEYS', key.intents)) do
-    local lock = get(id)
+    local lock_id = lock_of(id)
+    local lock = locks[lock_id] or get(lock_id)
+    locks[lock_id] = lock
     if not lock and paused == 0 then
       orphans = orphans + 1
     elseif not lock or in_doubt(lock) then
@@ -45,7 +47,7 @@ end
 local function open_intents()
   local orphans, in_flight = {}, {}
   for _, id in ipairs(redis.call('HKEYS', key.intents)) do
-    if paused == 0 and redis.call('HEXISTS', key.locks, id) == 0 then
+    if paused == 0 and redis.call('HEXISTS', key.locks, lock_of(id)) == 0 then
       orphans[#orphans + 1] = redis.call('HGET', key.intents, id)
     elseif call.in_flight then
       in_flight[#in_flight + 1] = redis.call('HGET', key.intents, id)
@@ -71,56 +73,90 @@ function steps.view()
   return {generation, tick, found, notes, open_intents(), bound}
 end
 
+local function fence(write)
+  if redis.call('HEXISTS', key.intents, write.id) == 1 then return 'BEGUN' end  -- sent twice
+  if write.principal and redis.call('SISMEMBER', key.suspended, write.principal) == 1 then
+    return 'SUSPENDED'
+  end
+  if write.bound and redis.call('EXISTS', prefix .. write.bound) == 1 then return 'BOUND' end
+end
+
 function steps.begin()
-  local lock = get(call.id)
-  if not (lock and lock.granted) or lock.released then return {'LOST', epoch, now} end
-  if lock.held == 0 then
-    if call.principal and redis.call('SISMEMBER', key.suspended, call.principal) == 1 then
-      return {'SUSPENDED', epoch, now}
+  local lock, fences, added = get(call.id), {}, 0
+  local lost = (not (lock and lock.granted) or lock.released) and 'LOST'
+  for index, write in ipairs(call.writes) do
+    fences[index] = lost or fence(write)
+    if not fences[index] then
+      redis.call('HSET', key.intents, write.id, ARGV[write.at])
+      redis.call('HSET', key.under, write.id, call.id)
+      if #write.versions > 0 then
+        redis.call('HSET', key.needs, write.id, cjson.encode(write.versions))
+      end
+      keep_versions(write)
+      bind(write)
+      fences[index], added = 'BEGUN', added + 1
     end
-    if key.bound and redis.call('EXISTS', key.bound) == 1 then return {'BOUND', epoch, now} end
-    redis.call('HSET', key.intents, call.id, ARGV[3])
-    if call.versions then redis.call('HSET', key.needs, call.id, cjson.encode(call.versions)) end
-    keep_versions()
-    bind()
-    lock.held = now + call.write_ms
+  end
+  if added > 0 then
+    lock.open, lock.held = (lock.open or 0) + added, math.max(lock.held, now + call.write_ms)
     put(call.id, lock)
   end
-  return {'BEGUN', epoch, now}
+  return {fences, epoch, now}
 end
 
--- Undoes a Begin whose write will not be sent.
+local function remove_intent(id)
+  redis.call('HDEL', key.under, id)
+  redis.call('HDEL', key.needs, id)
+  return redis.call('HDEL', key.intents, id)
+end
+
+-- Undoes a Begin whose writes will not be sent.
 function steps.retract()
-  if redis.call('HDEL', key.intents, call.id) == 0 then return 0 end
-  redis.call('HDEL', key.needs, call.id)
-  if key.bound then redis.call('DEL', key.bound) end
-  local lock = get(call.id)
-  if lock then
-    lock.held = 0
-    put(call.id, lock)
+  local removed = 0
+  for _, write in ipairs(call.writes) do
+    if remove_intent(write.id) == 1 then
+      removed = removed + 1
+      if write.bound then redis.call('DEL', prefix .. write.bound) end
+    end
   end
-  return 1
+  count_intents(call.id, -removed)
+  return 0
 end
 
-function steps.conclude()
-  local open = redis.call('HEXISTS', key.intents, call.id) == 1
-  local lost = not open and call.epoch and call.epoch ~= epoch and not in_journal()
-  -- What a forgotten write read back may be older than what later writes have recorded.
-  if open or lost then record(open) end
-  redis.call('HDEL', key.intents, call.id)
-  redis.call('HDEL', key.needs, call.id)
-  drop(call.id)
+-- Returns whether the lock has ended.
+local function end_if_done(lock_id, closed)
+  local lock = count_intents(lock_id, -closed)
+  if lock and lock.open == 0 then drop(lock_id) end
   advance()
-  return (open or lost) and 1 or 0
+  return (not lock or lock.open == 0) and 1 or 0
+end
+
+-- This and `finish` return whether they recorded, and whether the lock has ended.
+function steps.conclude()
+  local write = call.writes[1]
+  local open = redis.call('HEXISTS', key.intents, write.id) == 1
+  local lost = not open and write.epoch and write.epoch ~= epoch and not in_journal(write)
+  -- What a forgotten write read back may be older than what later writes have recorded.
+  if open or lost then record(write, open) end
+  local lock_id = open and lock_of(write.id) or write.lock or write.id
+  return {(open or lost) and 1 or 0, end_if_done(lock_id, remove_intent(write.id))}
 end
 
 function steps.finish()
-  return get(call.id) and steps.conclude() or 0
+  if not get(call.id) then return {0, 0} end
+  for _, write in ipairs(call.writes) do
+    if redis.call('HEXISTS', key.intents, write.id) == 0 then return {0, 0} end
+  end
+  for _, write in ipairs(call.writes) do
+    record(write, true)
+    remove_intent(write.id)
+  end
+  return {1, end_if_done(call.id, #call.writes)}
 end
 
 function steps.append()
   if call.under and not get(call.under) then return 0 end
-  record(true)
+  record(call.writes[1], true)
   return 1
 end
 
@@ -133,7 +169,7 @@ function steps.take()
   return 0
 end
 
-steps.remember = note
+function steps.remember() return note(call.notes) end
 
 -- `claims` has, for each "replica store", the time until which it writes to one memory. Returns
 -- whether the claim was made, and the rival; or those whose claims have ended.

@@ -37,12 +37,11 @@ end
 -- format 1 are left, and for each lane its size and the position of its oldest entry.
 function steps.tidy()
   local more, streams, lanes = prune_versions() or prune_notes(), 0, {}
-  local start = string.sub(meta, 1, -5)
   for index, lane in ipairs(call.lanes) do
-    local journal = start .. 'journal:' .. lane
+    local journal = prefix .. 'journal:' .. lane
     local oldest = redis.call('ZRANGE', journal, 0, 0)[1] or ''
     lanes[index] = {redis.call('ZCARD', journal), string.sub(oldest, 1, 12)}
-    streams = streams + redis.call('EXISTS', start .. lane)
+    streams = streams + redis.call('EXISTS', prefix .. lane)
   end
   return {more and 1 or 0, now, streams, lanes}
 end

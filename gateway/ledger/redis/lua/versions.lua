@@ -14,11 +14,11 @@ local function replace_others(name)
   return head == name
 end
 
--- Their bodies follow the step's own, in ARGV.
-local function keep_versions()
-  for index, name in ipairs(call.versions or {}) do
+-- A write's own body is ARGV[write.at], and those of its versions follow it.
+local function keep_versions(write)
+  for index, name in ipairs(write.versions) do
     if not replace_others(name) then
-      local body = ARGV[3 + index]
+      local body = ARGV[write.at + index]
       if redis.call('HSETNX', key.versions, name, body) == 1 then
         redis.call('HINCRBY', meta, 'bytes', #body)
       end
@@ -27,7 +27,7 @@ local function keep_versions()
       redis.call('HSET', key.heads, slot_of(name), name)
     end
   end
-  for _, name in ipairs(call.left or {}) do replace_others(name) end
+  for _, name in ipairs(write.left or {}) do replace_others(name) end
 end
 
 -- Returns the bytes freed.
