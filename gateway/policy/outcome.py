@@ -20,6 +20,7 @@ class Outcome(StrEnum):
     BUSY = auto()
     UNAVAILABLE = auto()
     RATE_LIMITED = auto()
+    HELD = auto()  # for review
 
     @property
     def succeeded(self) -> bool:
@@ -54,6 +55,7 @@ class Reason(StrEnum):
     NO_GRANT = auto()
     READ_ONLY = auto()
     NOT_OFFERED = auto()
+    UNKNOWN_TOOL = auto()
 
 
 class Event(StrEnum):
@@ -66,6 +68,10 @@ class Event(StrEnum):
     REVERTED = auto()
     RELOADED = auto()
     RELOAD_REFUSED = auto()
+    # How a hold ended.
+    APPROVED = auto()
+    REJECTED = auto()
+    EXPIRED = auto()
 
 
 WRITE_OUTCOMES: tuple[Outcome, ...] = tuple(each for each in Outcome if each is not Outcome.READ)

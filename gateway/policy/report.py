@@ -26,6 +26,8 @@ _ADVICE = {
     Outcome.BUSY: _AGAIN,
     Outcome.UNAVAILABLE: _AGAIN,
     Outcome.RATE_LIMITED: "Nothing was sent.",
+    Outcome.HELD: "Nothing is written yet. Do not try again, or make the change another way. Go on "
+    "with your work: a later reply from this store will tell you the verdict.",
 }
 
 
@@ -42,6 +44,11 @@ class Report:
     retry_after: float | None = None
     merged: bool | None = None
     advice: str | None = None  # the next step, where the outcome's usual one would be wrong
+    id: str | None = None  # of the hold, if the write is held
+    notices: list[str] | None = None  # what the caller is told without having asked
+    # For the record of reads, and never sent: every item that a read gave, with its revision.
+    # None if the read may have shown others.
+    given: list[Json] | None = None
 
     def to_json(self) -> Json:
         fields = {
@@ -49,11 +56,13 @@ class Report:
             "reason": self.reason,
             "convergent": self.convergent,
             "merged": self.merged,
+            "id": self.id,
             "entry": self.entry,
             "items": self.items,
             "truncated": self.truncated,
             "replayed": self.replayed,
             "retryAfter": self.retry_after,
+            "notices": self.notices,
         }
         return {name: value for name, value in fields.items() if value is not None}
 
@@ -63,7 +72,8 @@ class Report:
             title += " (merged)"
         advice = _ADVICE.get(self.outcome) if self.advice is None else self.advice
         sentences = (f"[coherence-gateway] {title}.", self.message, advice)
-        return "\n".join([" ".join(filter(None, sentences)), *map(_line, self.items)])
+        lines = [" ".join(filter(None, sentences)), *map(_line, self.items)]
+        return "\n".join([*lines, *map(_notice, self.notices or ())])
 
     def attach(self, result: Json | None = None, report_field: str = "coherence") -> Json:
         """The backend's `result`, if there is one, with this report wherever a host may look."""
@@ -100,6 +110,22 @@ class Report:
         return told
 
 
+def with_notices(result: Json, notices: list[str], report_field: str | None) -> Json:
+    """Add notices to a finished reply, wherever a host may look.
+
+    `report_field` is None where the tool's output schema has no room for a report.
+    """
+    text = {"type": "text", "text": "\n".join(map(_notice, notices))}
+    meta = member(result, "_meta")
+    report = {**member(meta, REPORT), "notices": notices}
+    told = {**result, "content": [*blocks(result), text], "_meta": {**meta, REPORT: report}}
+    if report_field and isinstance(structured := result.get("structuredContent"), dict):
+        while structured.get(report_field, meta.get(REPORT)) != meta.get(REPORT):
+            report_field = "gateway_" + report_field  # The server has a field of that name.
+        told["structuredContent"] = {**structured, report_field: report}
+    return told
+
+
 class Refusal(Exception):
     """A call that ends before anything is sent."""
 
@@ -121,6 +147,10 @@ def invalid(message: str) -> Refusal:
 def quoted(value: object) -> str:
     """Callers' text as a JSON string, so that it cannot pass for the gateway's own words."""
     return jsontext.text(value)
+
+
+def _notice(text: str) -> str:
+    return f"[coherence-gateway] notice. {text}"
 
 
 def _line(item: Json) -> str:

@@ -35,7 +35,10 @@ class Meters:
         self.ledger_up = metrics.ledger_up.labels(store)
         self.withheld = metrics.withheld.labels(store)
         self.visible = metrics.visible.labels(store)
-        metrics.oldest_entry.labels(store)
+        self.notices = metrics.notices.labels(store)
+        self.webhook_failures = metrics.webhook_failures.labels(store)
+        for gauge in (metrics.oldest_entry, metrics.held, metrics.oldest_hold):
+            gauge.labels(store)
         for state in ("restored", "left"):
             metrics.reverted.labels(store, state)
         # The endpoint counts these, but learns of a reload only with its next request.

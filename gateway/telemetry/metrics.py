@@ -14,7 +14,10 @@ ROUTED = ("tools/call", "resources/read", "prompts/get", "completion/complete", 
 
 _SHORT = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5)
 _SECONDS = (*_SHORT, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
-_ACTIONS = ("suspended", "resumed", "forgot", "reverted", "reloaded", "reload_refused")
+_ACTIONS = (
+    *("suspended", "resumed", "forgot", "reverted", "reloaded", "reload_refused"),
+    *("approved", "rejected", "expired"),
+)
 
 
 class Metrics:
@@ -84,6 +87,20 @@ class Metrics:
         self.reverted = self._add(
             counter, "reverted_items", "Items that a revert restored, or left.", "store", "state"
         )
+        self.holds = self._add(
+            counter,
+            "holds",
+            "Writes held by a rule of `review`; with mode=observe, those that would have been.",
+            *("store", "rule", "mode"),
+        )
+        self.held = self._add(gauge, "held_writes", "Writes that wait for review.", "store")
+        self.oldest_hold = self._add(
+            gauge, "oldest_hold_age_seconds", "How long the oldest of them has waited.", "store"
+        )
+        self.webhook_failures = self._add(
+            counter, "webhook_failures", "Holds of which the webhook could not be told.", "store"
+        )
+        self.notices = self._add(counter, "notices", "Notices added to replies.", "store")
 
         self.request = histogram("request", "From a request's arrival to its answer.")
         self.overhead = histogram("overhead", "A request's time less its lock and backend time.")

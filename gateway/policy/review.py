@@ -1,0 +1,110 @@
+"""Which writes are held for review: a store's rules, and what a write is taken to touch."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Literal, NamedTuple, Self
+
+from pydantic import Field, StrictInt, model_validator
+
+from gateway.model import Model
+from gateway.policy.access import PRINCIPAL, wildcard
+from gateway.policy.plan import RIGHTS, Plan
+from gateway.policy.snapshot import Item, Snapshot
+
+WriteRight = Literal["add", "correct", "admin"]
+
+
+class ReviewRule(Model):
+    """A write is held if all that the rule has matches it."""
+
+    who: Annotated[list[str], Field(min_length=1)] | None = None
+    """Principals, `group:NAME`, `scope:NAME` or `*`."""
+    rights: Annotated[list[WriteRight], Field(min_length=1)] | None = None
+    """What the write does to an item. A delete is `correct`."""
+    keys: Annotated[list[str], Field(min_length=1)] | None = None
+    """The items. `*` is any text, `{principal}` the caller. Letter case is ignored."""
+    items: Annotated[StrictInt, Field(ge=0)] | None = None
+    """More than this many items in one call, with those that a delete takes along."""
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if not self.model_dump(exclude_none=True):
+            raise ValueError('give `who`, `rights`, `keys` or `items`; `who: ["*"]` holds all')
+        return self
+
+
+class _Touched(NamedTuple):
+    """One item that a write may change."""
+
+    rights: frozenset[str]
+    spellings: tuple[str, ...] = ()  # With none, its key is not known, and may be any.
+    unsettled: bool = False  # It is new, and the server will derive its key from a spelling.
+
+
+def holding_rule(rules: Sequence[ReviewRule], plan: Plan, items: Snapshot) -> int | None:
+    """Return the index of the first rule that holds this write. What is not known matches."""
+    touched = [*_touched(plan, items)]
+    for index, rule in enumerate(rules):
+        if rule.who and plan.principal.identities.isdisjoint(rule.who):
+            continue
+        if rule.items is not None and count(plan, items) <= rule.items and not plan.wholesale:
+            continue
+        if any(_matches(rule, each, plan.principal.name) for each in touched):
+            return index
+    return None
+
+
+def count(plan: Plan, items: Snapshot) -> int:
+    """Count the items that a write is known to touch."""
+    return max(len(items.canonical_keys()), int(not plan.rule.keys))
+
+
+def _touched(plan: Plan, items: Snapshot) -> Iterator[_Touched]:
+    rule = plan.rule
+    for spelled, item in items.named.items():
+        derived = bool(plan.lookup and plan.lookup.key) and not item.present
+        yield _Touched(_rights(plan, item), (item.key, spelled), derived)
+    for item in items.taken.values():
+        yield _Touched(frozenset({"correct"}), (item.key,))
+    if rule.kind == "bulk":
+        yield _Touched(frozenset({"add", "correct", "admin"}))
+    elif plan.wholesale:
+        yield _Touched(frozenset({"correct"}))
+    if rule.created:
+        yield _Touched(frozenset({"add"}))
+    if not rule.keys:
+        yield _Touched(frozenset(RIGHTS[rule.kind]))
+
+
+def _rights(plan: Plan, item: Item) -> frozenset[str]:
+    """The right that the write needs for this item, and any other whose effect it may have."""
+    rights: set[str] = {plan.right_for(item)}
+    if item.absent:  # as the destination of a move is
+        rights.add("add")
+    elif not item.present:
+        rights.update(RIGHTS[plan.rule.kind])
+    return frozenset(rights)
+
+
+def _matches(rule: ReviewRule, item: _Touched, caller: str) -> bool:
+    if rule.rights and item.rights.isdisjoint(rule.rights):
+        return False
+    if not rule.keys or not item.spellings:
+        return True
+    plain: Callable[[str], str] = _letters if item.unsettled else _folded
+    for pattern in rule.keys:
+        pieces = (PRINCIPAL.join(map(plain, each.split(PRINCIPAL))) for each in pattern.split("*"))
+        matches = wildcard("*".join(pieces), plain(caller))
+        if any(matches(plain(key)) for key in item.spellings):
+            return True
+    return False
+
+
+def _folded(text: str) -> str:
+    """Many disks take two names for one file if they differ only in case or in composition."""
+    return unicodedata.normalize("NFD", text).casefold()
+
+
+def _letters(text: str) -> str:
+    """A server that derives a key from a title may change its accents, spaces and punctuation."""
+    return "".join(filter(str.isalnum, _folded(text)))
