@@ -72,7 +72,7 @@ def _store(
             "if all copies keep their data in one place and cache none",
         )
     if pack is None:
-        guarding = {"mode", "blind_retry", "vars", "history", "merge", "preconditions"}
+        guarding = {"mode", "blind_retry", "vars", "history", "merge", "preconditions", "review"}
         for key in sorted(guarding & store.model_fields_set):
             if getattr(store, key) != Store.model_fields[key].default:
                 yield (key,), "has no effect with `policy: none`; remove it, or name a pack"
@@ -81,6 +81,8 @@ def _store(
     else:
         if store.merge and not store.history:
             yield ("merge",), "a merge starts from what its writer read; add `history: {}`"
+        if store.review and not store.history:
+            yield ("review",), "a held write's content is kept in the ledger; add `history: {}`"
         wanted = pack.variables()
         for name in sorted(wanted.keys() - store.vars.keys()):
             yield ("vars",), f"the pack needs `vars.{name}`: {wanted[name] or 'add it'}"
@@ -89,6 +91,9 @@ def _store(
     for index, grant in enumerate(store.access):
         for key, problem in _grant(settings, grant, pack):
             yield ("access", index, key), problem
+    for index, rule in enumerate(store.review):
+        for problem in _strangers(settings, rule.who or []):
+            yield ("review", index, "who"), problem
 
 
 def _grant(settings: Settings, grant: Grant, pack: Pack | None) -> Iterator[tuple[str, str]]:
@@ -98,15 +103,20 @@ def _grant(settings: Settings, grant: Grant, pack: Pack | None) -> Iterator[tupl
         yield "keys", "`admin` covers the whole store; give it in a grant without `keys`"
     if pack is None and not {"read", "admin"} & set(grant.may):
         yield "may", "can never match: with `policy: none` tools need `admin`, the rest `read`"
+    for problem in _strangers(settings, grant.who):
+        yield "who", problem
+
+
+def _strangers(settings: Settings, named: list[str]) -> Iterator[str]:
     auth = settings.auth
     callers = [Principal.of(t.principal, t.groups) for t in auth.tokens] if auth else [ANONYMOUS]
     known = {"*"}.union(*(caller.identities for caller in callers))
-    for who in grant.who:
+    for who in named:
         if auth and auth.jwt and who not in (ANONYMOUS.name, "group:", "scope:", ""):
             if "*" in who and who != "*":
-                yield "who", f"`{who}` can never match: `*` stands only alone; use a group"
+                yield f"`{who}` can never match: `*` stands only alone; use a group"
         elif who not in known:
-            yield "who", f"`{who}` can never match, as no credential has it; {nearest(who, known)}"
+            yield f"`{who}` can never match, as no credential has it; {nearest(who, known)}"
 
 
 def warnings(settings: Settings, packs: dict[str, Pack], base: Path) -> Iterator[Problem]:

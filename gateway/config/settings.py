@@ -16,9 +16,11 @@ from pydantic import (
 )
 
 from gateway.config import values as v
+from gateway.config.holds import Holds
 from gateway.model import Duration, Model
 from gateway.policy.access import Grant, is_reserved
 from gateway.policy.content import NamedContentRule
+from gateway.policy.review import ReviewRule
 
 _DAY = 86400
 _HOST = r"([\w.-]+|\[[0-9a-fA-F:.]+\])"
@@ -349,10 +351,18 @@ class Store(Backend):
     rate_limits: RateLimits = RateLimits()
     refuse_content: list[NamedContentRule] = []
     """Patterns that no argument of a write may match."""
+    review: list[ReviewRule] = []
+    """A write that matches one of these is held until an operator approves it. Needs `history`."""
+    holds: Holds = Holds()
     pins: v.File | None = None
     """The file of accepted tool definitions that `coherence-gateway pin` keeps."""
 
     _whole = field_validator("history", mode="before")(_not_empty)
+
+    @property
+    def has_notices(self) -> bool:
+        """Whether anything can happen here of which a caller is told without having asked."""
+        return bool(self.history and (self.review or self.history.reads or self.history.scan))
 
 
 class Route(Model):
