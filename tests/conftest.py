@@ -49,12 +49,24 @@ def redis_server(processes, tmp_path):
     return Redis(processes, tmp_path)
 
 
+@pytest.fixture(scope="session")
+def lasting_redis(tmp_path_factory):
+    with Processes() as started:
+        yield Redis(started, tmp_path_factory.mktemp("redis"))
+
+
+@pytest.fixture
+def shared_redis(lasting_redis):
+    """An empty Redis for a test that neither stops nor configures it."""
+    lasting_redis.client.flushall()
+    return lasting_redis
+
+
 @pytest.fixture(params=["sqlite", "redis"])
 def any_ledger(request):
-    """The `ledger` setting, once for each kind."""
-    return (
-        {"url": request.getfixturevalue("redis_server").url} if request.param == "redis" else None
-    )
+    """The `ledger` setting, once for each kind. It names `redis_server`, if the test has one."""
+    own = "redis_server" if "redis_server" in request.fixturenames else "shared_redis"
+    return {"url": request.getfixturevalue(own).url} if request.param == "redis" else None
 
 
 @pytest.fixture

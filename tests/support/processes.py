@@ -6,17 +6,17 @@ import os
 import signal
 import socket
 import subprocess
-import sys
+import tempfile
 import time
 from contextlib import suppress
 from itertools import count
 
+from tests.support.forks import GATEWAY, Fork, can_fork
 from tests.support.installed import ROOT, enforce
 
 TOOLS = ROOT / ".tools"
 NPM_BIN = TOOLS / "npm/node_modules/.bin"
 PYTHON_WITH_MCP_1 = TOOLS / "mcp1/bin/python"
-GATEWAY = [sys.executable, "-m", "gateway"]
 
 os.environ["PATH"] = os.pathsep.join([str(TOOLS / "conda/bin"), os.environ["PATH"], "/usr/sbin"])
 enforce()
@@ -40,7 +40,7 @@ def wait_for_port(port, seconds=60):
         with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
             return
         assert time.monotonic() < deadline, f"nothing listens on port {port}"
-        time.sleep(0.02)
+        time.sleep(0.005)
 
 
 async def eventually(check, seconds=20):
@@ -54,6 +54,14 @@ async def eventually(check, seconds=20):
         await asyncio.sleep(0.03)
 
 
+def _start(command, stdin, stdout, stderr, env, cwd):
+    command, env = [*map(str, command)], {k: str(v) for k, v in (os.environ | (env or {})).items()}
+    streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+    if can_fork(command, env):
+        return Fork(command, **streams, env=env, cwd=cwd)
+    return subprocess.Popen(command, **streams, env=env, cwd=cwd, start_new_session=True)
+
+
 class Processes:
     """Starts programs, and ends them and their children on leaving."""
 
@@ -64,16 +72,8 @@ class Processes:
         return self
 
     def start(self, *command, port=None, log=os.devnull, env=None, cwd=ROOT):
-        with open(log, "ab") as output:
-            process = subprocess.Popen(
-                [*map(str, command)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=os.environ | (env or {}),
-                cwd=cwd,
-                start_new_session=True,
-            )
+        with open(os.devnull) as nothing, open(log, "ab") as output:
+            process = _start(command, nothing, output, output, env, cwd)
         self._started.append(process)
         if port:
             wait_for_port(port)
@@ -82,22 +82,33 @@ class Processes:
     def __exit__(self, *_):
         for process in self._started:
             if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
 
 async def run(*command, stdin="", env=None, cwd=ROOT):
     """Run a program to its end, while servers in this process go on answering."""
-    return await asyncio.to_thread(
-        subprocess.run,
-        [*map(str, command)],
-        input=stdin,
-        capture_output=True,
-        text=True,
-        env=os.environ | (env or {}),
-        cwd=cwd,
-        timeout=150,
-    )
+    return await asyncio.to_thread(_run, command, stdin, env, cwd)
+
+
+def _run(command, stdin, env, cwd):
+    with (
+        tempfile.TemporaryFile("w+") as given,
+        tempfile.TemporaryFile("w+") as printed,
+        tempfile.TemporaryFile("w+") as complained,
+    ):
+        files = given, printed, complained
+        given.write(stdin)
+        given.seek(0)
+        process = _start(command, *files, env, cwd)
+        try:
+            status = process.wait(150)
+        finally:
+            process.kill()
+        for each in files:
+            each.seek(0)
+        return subprocess.CompletedProcess(command, status, printed.read(), complained.read())
 
 
 async def cli(*arguments, **options):
