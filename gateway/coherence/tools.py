@@ -162,6 +162,7 @@ async def _unobserved(store: Store, call: Call, tool: Tool) -> Json:
 
 async def _unguarded(store: Store, call: Call, request: Outgoing, seconds: float) -> Json:
     """It may write, and has no Begin in which a suspension would show."""
+    request.may_write = True
     with suppress(LedgerDown):
         if not store.ledger_problem and call.principal.name in await store.ledger.suspended():
             raise admission.suspended(call.principal)
