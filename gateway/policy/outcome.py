@@ -62,10 +62,12 @@ class Event(StrEnum):
     """The `outcome` of a journal entry that is no caller's write."""
 
     DRIFT = auto()
+    BASELINE = auto()  # A scan took in items that were not on record.
     SUSPENDED = auto()
     RESUMED = auto()
     FORGOT = auto()
     REVERTED = auto()
+    IMPORTED = auto()
     RELOADED = auto()
     RELOAD_REFUSED = auto()
     # How a hold ended.

@@ -1,13 +1,13 @@
 """Which writes are held for review: a store's rules, and what a write is taken to touch."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, StrictInt, model_validator
 
 from gateway.model import Model
-from gateway.policy.access import PRINCIPAL, wildcard
+from gateway.policy.access import wildcard
 from gateway.policy.plan import RIGHTS, Plan
 from gateway.policy.snapshot import Item, Snapshot
 
@@ -38,7 +38,6 @@ class _Touched(NamedTuple):
 
     rights: frozenset[str]
     spellings: tuple[str, ...] = ()  # With none, its key is not known, and may be any.
-    unsettled: bool = False  # It is new, and the server will derive its key from a spelling.
 
 
 def holding_rule(rules: Sequence[ReviewRule], plan: Plan, items: Snapshot) -> int | None:
@@ -62,8 +61,9 @@ def count(plan: Plan, items: Snapshot) -> int:
 def _touched(plan: Plan, items: Snapshot) -> Iterator[_Touched]:
     rule = plan.rule
     for spelled, item in items.named.items():
-        derived = bool(plan.lookup and plan.lookup.key) and not item.present
-        yield _Touched(_rights(plan, item), (item.key, spelled), derived)
+        # Where the server makes the keys, nobody knows a new item's until it is there.
+        unknown = plan.lookup and plan.lookup.key and not item.present
+        yield _Touched(_rights(plan, item), () if unknown else (item.key, spelled))
     for item in items.taken.values():
         yield _Touched(frozenset({"correct"}), (item.key,))
     if rule.kind == "bulk":
@@ -91,20 +91,10 @@ def _matches(rule: ReviewRule, item: _Touched, caller: str) -> bool:
         return False
     if not rule.keys or not item.spellings:
         return True
-    plain: Callable[[str], str] = _letters if item.unsettled else _folded
-    for pattern in rule.keys:
-        pieces = (PRINCIPAL.join(map(plain, each.split(PRINCIPAL))) for each in pattern.split("*"))
-        matches = wildcard("*".join(pieces), plain(caller))
-        if any(matches(plain(key)) for key in item.spellings):
-            return True
-    return False
+    patterns = (wildcard(_folded(each), _folded(caller)) for each in rule.keys)
+    return any(matches(_folded(key)) for matches in patterns for key in item.spellings)
 
 
 def _folded(text: str) -> str:
     """Many disks take two names for one file if they differ only in case or in composition."""
     return unicodedata.normalize("NFD", text).casefold()
-
-
-def _letters(text: str) -> str:
-    """A server that derives a key from a title may change its accents, spaces and punctuation."""
-    return "".join(filter(str.isalnum, _folded(text)))

@@ -35,10 +35,14 @@ class Meters:
         self.ledger_up = metrics.ledger_up.labels(store)
         self.withheld = metrics.withheld.labels(store)
         self.visible = metrics.visible.labels(store)
+        self.group_size = metrics.group_size.labels(store)
+        self.group_wait = metrics.group_wait.labels(store)
         self.notices = metrics.notices.labels(store)
         self.webhook_failures = metrics.webhook_failures.labels(store)
-        for gauge in (metrics.oldest_entry, metrics.held, metrics.oldest_hold):
-            gauge.labels(store)
+        for others in (metrics.oldest_entry, metrics.held, metrics.oldest_hold):
+            others.labels(store)
+        for of_scans in (metrics.items_lost, metrics.scan_failures):
+            of_scans.labels(store)
         for state in ("restored", "left"):
             metrics.reverted.labels(store, state)
         # The endpoint counts these, but learns of a reload only with its next request.

@@ -14,9 +14,10 @@ ROUTED = ("tools/call", "resources/read", "prompts/get", "completion/complete", 
 
 _SHORT = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5)
 _SECONDS = (*_SHORT, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
+_MEMBERS = tuple(2**power for power in range(11))
 _ACTIONS = (
     *("suspended", "resumed", "forgot", "reverted", "reloaded", "reload_refused"),
-    *("approved", "rejected", "expired"),
+    *("imported", "approved", "rejected", "expired"),
 )
 
 
@@ -87,6 +88,15 @@ class Metrics:
         self.reverted = self._add(
             counter, "reverted_items", "Items that a revert restored, or left.", "store", "state"
         )
+        self.items_lost = self._add(
+            gauge, "items_lost", "Items that vanished in a mass loss, and are not back.", "store"
+        )
+        self.scanned_at = self._add(
+            gauge, "last_scan_timestamp_seconds", "When the last complete scan ended.", "store"
+        )
+        self.scan_failures = self._add(
+            counter, "scan_failures", "Scans that failed, or may be incomplete.", "store"
+        )
         self.holds = self._add(
             counter,
             "holds",
@@ -107,6 +117,12 @@ class Metrics:
         self.lock_wait = histogram("lock_wait", "A request's wait for a lock or a read lease.")
         self.backend = histogram("backend", "A request's wait for the backend.")
         self.visible = histogram("visible", "From a write's acknowledgement to its read-back.")
+        self.group_wait = histogram("group_wait", "How long the oldest write of a group waited.")
+        self.group_size = self._add(
+            prometheus.Histogram,
+            *("group_size", "Writes that shared one lock.", "store"),
+            buckets=_MEMBERS,
+        )
 
     def _add(self, kind: Any, name: str, about: str, *labels: str, **more: Any) -> Any:
         metric = kind(f"coherence_{name}", about, labels, registry=self.registry, **more)
