@@ -69,6 +69,7 @@ tools:
     kind: create
     keys: 'args.entities.map(e, {"key": escape(e.name, " -["), "name": e.name})'
     merge: {batch: entities}
+    combine: {batch: entities, by: [name]}
     expect: >-
       args.entities.all(e, cel.bind(k, escape(e.name, " -["), k in after &&
         after[k].entityType == e.entityType && after[k].observations == e.observations))
@@ -80,6 +81,7 @@ tools:
       parts: >-
         args.observations.map(o, {"key": escape(o.entityName, " -["), "field": "observations",
           "removes": [], "adds": o.contents})
+    combine: {batch: observations, by: [entityName]}
     expect: >-
       args.observations.all(o, cel.bind(k, escape(o.entityName, " -["),
         k in after && without(o.contents, after[k].observations) == []))
@@ -100,6 +102,7 @@ tools:
       parts: >-
         args.deletions.map(d, {"key": escape(d.entityName, " -["), "field": "observations",
           "removes": d.observations, "adds": []})
+    combine: {batch: deletions, says: '"Observations deleted successfully"'}
     expect: >-
       args.deletions.all(d, cel.bind(e, after[escape(d.entityName, " -[")],
         ([e] + e.?duplicates.orValue([])).all(each,
@@ -168,12 +171,14 @@ tools:
             {"relations": ([wanted] + wanted.?duplicates.orValue([])).map(r,
               {"from": r.from, "to": r.to, "relationType": r.relationType})}
     merge: {batch: relations}
+    combine: {batch: relations, by: [from, relationType, to]}
     expect: size(after) == size(args.relations)
 
   delete_relations:
     kind: correct
     keys: *relations
     lookup: *relation
+    combine: {batch: relations, says: '"Relations deleted successfully"'}
     expect: size(after) == 0
 
   delete_entities:
@@ -190,6 +195,7 @@ tools:
           cel.bind(p, r.map(each, type(each) == string ? each : "?"),
             {"from": r[0], "relationType": r[1], "to": r[2],
               "key": escape(p[0], " -[") + " -[" + escape(p[1], "]->") + "]-> " + p[2]}))
+    combine: {batch: entityNames, says: '"Entities deleted successfully"'}
     expect: args.entityNames.all(n, !(escape(n, " -[") in after))
 
 unfit:

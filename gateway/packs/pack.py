@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 
 from gateway.cel.expression import Expression, Scope
 from gateway.model import Duration, Model
+from gateway.packs.combine import Combine
 from gateway.packs.lookup import Lookup, Takes, read_items
 from gateway.packs.rewriting import Composed, Merge, Refuse, Step
 from gateway.packs.variables import CALL, RESULT, cel
@@ -61,6 +62,8 @@ class Rule(Model):
     """Used instead of the pack's."""
     merge: Merge | None = None
     """What the call changes within an item, so that it can be merged with others' changes."""
+    combine: Combine | None = None
+    """How calls that wait together become one call."""
     refuse: list[Refuse] = []
     """States of the items in which the call makes no sense."""
     composed: Composed | None = None

@@ -9,7 +9,7 @@ from gateway.packs.pack import Pack, Rule
 
 _WRITE_KEYS = {
     *("keys", "created", "expect", "set", "conflict", "cascades", "takes", "removes", "lookup"),
-    *("merge", "refuse", "composed", "visible_within"),
+    *("merge", "combine", "refuse", "composed", "visible_within"),
 }
 _NEEDS = {
     "upsert": ["keys"],
@@ -91,7 +91,7 @@ def _of_rule(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
 def _of_rewriting(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
     if rule.kind == "read":
         return
-    for key in ("takes", "merge", "refuse"):
+    for key in ("takes", "merge", "combine", "refuse"):
         if getattr(rule, key) and not (rule.keys and (rule.lookup or pack.lookup)):
             yield key, f"`{key}` needs `keys` and a `lookup`, to see what the items hold"
     if rule.takes and rule.kind == "bulk":
@@ -101,6 +101,10 @@ def _of_rewriting(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
     for way, kinds in _MERGES.items() if rule.merge else ():
         if getattr(rule.merge, way) and rule.kind not in kinds:
             yield "merge", f"`merge.{way}` is for `kind: {'` or `'.join(kinds)}`"
+    if rule.combine and rule.composed:
+        yield "combine", "`combine` belongs to the tools that a composed tool calls; move it there"
+    if rule.combine and (not rule.expect or {"text", "data"}.intersection(rule.expect.names)):
+        yield "combine", "`combine` needs an `expect` that judges by the items, not by the reply"
     if rule.composed and rule.set:
         yield "set", "a composed tool makes its own arguments, in `calls`; remove `set`"
     for step in rule.steps:
