@@ -1,6 +1,6 @@
 """What a pack says of one kind of item: how it is read, and how it is put back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -135,17 +135,31 @@ class Takes(Model):
     """A record as an element of `keys`."""
 
     def targets(self, scope: Scope, named: Mapping[str, Json]) -> dict[str, Json]:
-        """What goes with the targets in `named`, by key. Raises ExpressionError."""
+        return self.taken_by(scope, [named])[0]
+
+    def taken_by(self, scope: Scope, writes: Sequence[Mapping[str, Json]]) -> list[dict[str, Json]]:
+        """What goes with each write's targets, by key. Raises ExpressionError.
+
+        Only with `linked` can several writes be told apart.
+        """
+        named = {key: target for each in writes for key, target in each.items()}
         scope = scope.plus(keys=[*named], targets=[*named.values()])
         records = _maps(self.records, scope)
+        takers = [{0}] * len(records)
         if self.linked:
-            names = set(_named(named, "name"))
-            links = zip(*(_column(records, field) for field in self.linked), strict=True)
-            records = [*compress(records, (not names.isdisjoint(each) for each in links))]
-        found = self.target.each("record", records, scope)
-        if not all(isinstance(each.get("key"), str) for each in found):
-            raise ExpressionError(self.target, "each key must be a string", scope)
-        return {each["key"]: each for each in found if each["key"] not in named}
+            names = {name: at for at, each in enumerate(writes) for name in _named(each, "name")}
+            links = [*zip(*(_column(records, field) for field in self.linked), strict=True)]
+            linked = [not names.keys().isdisjoint(each) for each in links]
+            takers = [{names[n] for n in each if n in names} for each in compress(links, linked)]
+            records = [*compress(records, linked)]
+        taken: list[dict[str, Json]] = [{} for _ in writes]
+        for target, theirs in zip(self.target.each("record", records, scope), takers, strict=True):
+            if not isinstance(key := target.get("key"), str):
+                raise ExpressionError(self.target, "each key must be a string", scope)
+            for at in theirs:
+                if key not in writes[at]:
+                    taken[at][key] = target
+        return taken
 
 
 class Address(NamedTuple):
