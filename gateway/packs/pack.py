@@ -15,7 +15,9 @@ from gateway.packs.variables import CALL, RESULT, cel
 from gateway.wire.digest import digest
 from gateway.wire.jsontext import Json
 
-Kind = Literal["read", "append", "create", "upsert", "correct", "supersede", "native", "bulk"]
+Kind = Literal[
+    "read", "append", "create", "upsert", "correct", "supersede", "native", "bulk", "unguarded"
+]
 
 _CallTest = Annotated[Expression, cel(CALL, bool)]
 _ResultTest = Annotated[Expression, cel(CALL + RESULT, bool)]
@@ -72,6 +74,10 @@ class Rule(Model):
     def items_in(self, scope: Scope, most: int) -> list[Json]:
         """The whole items in a read's result. Raises ExpressionError."""
         return read_items(self.items, self.repeats, scope, most) if self.items else []
+
+    @property
+    def is_guarded_write(self) -> bool:
+        return self.kind not in ("read", "unguarded")
 
     @property
     def steps(self) -> list[Step]:

@@ -68,19 +68,21 @@ def _of_lookup(pack: Pack, at: Path, lookup: Lookup) -> Iterator[Problem]:
         yield at, "this lookup needs a `name`, by which the history can find it again"
     for index, call in enumerate(lookup.restore):
         # A pack that extends this one may drop the tool, and then that call cannot be made.
-        if call.tool not in pack.tools or any(rule.composed for rule in pack.tools[call.tool]):
+        if call.tool not in pack.tools or any(map(_cannot_be_sent, pack.tools[call.tool])):
             yield (*at, "restore", index, "tool"), _no_rule(call.tool)
 
 
 def _of_rule(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
     given, kind = rule.model_fields_set, rule.kind
     unused = _WRITE_KEYS if kind == "read" else {"items", "repeats"}
+    if kind == "unguarded":
+        unused = given - {"kind", "when", "otherwise", "optional"}
     for key in sorted(given & (unused if kind == "native" else unused | {"require"})):
         yield key, f"`{key}` has no meaning for `kind: {kind}`; remove it"
     for key in _NEEDS.get(kind, []):
         if getattr(rule, key) is None:
             yield "kind", f"`kind: {kind}` needs `{key}`"
-    if kind == "read" or rule.lookup or pack.lookup:
+    if not rule.is_guarded_write or rule.lookup or pack.lookup:
         return
     if rule.expect:
         yield "expect", "`expect` needs a `lookup` to read the write back; add one"
@@ -89,7 +91,7 @@ def _of_rule(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
 
 
 def _of_rewriting(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
-    if rule.kind == "read":
+    if not rule.is_guarded_write:
         return
     for key in ("takes", "merge", "combine", "refuse"):
         if getattr(rule, key) and not (rule.keys and (rule.lookup or pack.lookup)):
@@ -109,7 +111,7 @@ def _of_rewriting(pack: Pack, rule: Rule) -> Iterator[tuple[str, str]]:
         yield "set", "a composed tool makes its own arguments, in `calls`; remove `set`"
     for step in rule.steps:
         cases = pack.tools.get(step.tool)
-        if not cases or any(each.composed for each in cases):
+        if not cases or any(map(_cannot_be_sent, cases)):
             yield "composed", _no_rule(step.tool)
         elif any(map(_reaches_further, cases)) and not _reaches_further(rule):
             yield "composed", f"`{step.tool}` changes more than it names, so this must say so too"
@@ -119,5 +121,10 @@ def _reaches_further(rule: Rule) -> bool:
     return bool(rule.kind == "bulk" or rule.cascades or rule.takes)
 
 
+def _cannot_be_sent(rule: Rule) -> bool:
+    """Whether a guarded write cannot make a call by this rule."""
+    return bool(rule.composed or rule.kind == "unguarded")
+
+
 def _no_rule(tool: str) -> str:
-    return f"`{tool}` must be one of the server's tools, with a rule in `tools`"
+    return f"`{tool}` must be one of the server's tools, with a rule in `tools` that guards it"
