@@ -29,6 +29,9 @@ lookup:
         create the new one and move each file; as a destination, give the file's own new path.
   # No tool deletes a file. U+FFFD may stand for bytes that are not text, which cannot be written.
   restore:
+    - when: now == null && wanted != null && !wanted.contains("\ufffd") && key.contains("/")
+      tool: create_directory
+      arguments: '{"path": substitute(target.path, "/[^/]*$", "")}'
     - when: wanted != null && !wanted.contains("\ufffd")
       tool: write_file
       arguments: '{"path": target.path, "content": wanted}'
@@ -119,6 +122,25 @@ tools:
           tool: create_directory
           arguments: '{"path": target.path}'
     expect: size(after) == 1
+
+scan:
+  pages:
+    - tool: list_directory
+      arguments: '{"path": vars.root + "/" + page.?folder.orValue("")}'
+      absent: 'error && text.matches("^(Error: )?(ENOENT|Parent directory does not exist)")'
+      items:
+        - records: text.split("\n")
+          when: record.startsWith("[FILE] ")
+          target: >-
+            cel.bind(path, vars.root + "/" + page.?folder.orValue("") + record.substring(7),
+              {"key": realpath(path, vars.root), "path": path})
+      next: >-
+        text.split("\n").map(l, l.startsWith("[DIR] "),
+          {"folder": page.?folder.orValue("") + l.substring(6) + "/"})
+  include: ["*.md", "*.markdown", "*.mdc", "*.mdx", "*.txt", "*.org", "*.rst", "*.adoc"]
+  skip: [".*", node_modules, site-packages, venv, vendor, __pycache__, Library]
+  watch: '[vars.root + "/"]'
+  locate: '{"key": key, "path": key.startsWith("/") ? key : vars.root + "/" + key}'
 
 unfit:
   - when: server.name == "secure-filesystem-server" && !has(tools.write_file.inputSchema.properties)

@@ -198,6 +198,26 @@ tools:
     combine: {batch: entityNames, says: '"Entities deleted successfully"'}
     expect: args.entityNames.all(n, !(escape(n, " -[") in after))
 
+scan:
+  pages:
+    - tool: read_graph
+      items: &records
+        - records: data.entities
+          when: type(record.?name.orValue(null)) == string
+          target: '{"key": escape(record.name, " -["), "name": record.name}'
+          content: record
+        - lookup: relation
+          records: data.relations
+          when: '[record.?from, record.?relationType, record.?to].all(p, type(p.orValue(null)) == string)'
+          target: >-
+            cel.bind(r, record, {"from": r.from, "relationType": r.relationType, "to": r.to,
+              "key": escape(r.from, " -[") + " -[" + escape(r.relationType, "]->") + "]-> " + r.to})
+          content: '{"from": record.from, "to": record.to, "relationType": record.relationType}'
+    - resource: memory://knowledge-graph
+      items: *records
+  # A relative path starts at the server's own script.
+  watch: '[env.?MEMORY_FILE_PATH.orValue("")].filter(p, p.startsWith("/"))'
+
 unfit:
   - when: >-
       server.name == "memory-server" && server.version == "1.0.0" &&

@@ -11,6 +11,7 @@ from gateway.model import Duration, Model
 from gateway.packs.combine import Combine
 from gateway.packs.lookup import Lookup, Takes, read_items
 from gateway.packs.rewriting import Composed, Merge, Refuse, Step
+from gateway.packs.scan import Scan
 from gateway.packs.variables import CALL, RESULT, cel
 from gateway.wire.digest import digest
 from gateway.wire.jsontext import Json
@@ -187,6 +188,8 @@ class Pack(Model):
     """Whether an answer says only that somebody stopped waiting, so the write may still land."""
     tools: dict[str, _Cases] = {}
     """A rule, or a list of cases, for each tool. Any other tool is hidden and refused."""
+    scan: Scan | None = None
+    """How every item is listed."""
     probe: Probe | None = None
     """Used only by `coherence-gateway probe`."""
     unfit: list[Unfit] = []

@@ -34,6 +34,8 @@ def problems(pack: Pack) -> Iterator[Problem]:
     for call in pack.probe.calls() if pack.probe else ():
         if not re.search(r"\b(name|key|text|data)\b", call.arguments.source):
             yield ("probe",), f"a call of {call.tool} does not name the scratch item; use `name`"
+    if pack.scan:
+        yield from pack.scan.problems([*pack.lookups_by_name(), *([None] if pack.lookup else [])])
     for at, lookup in placed_lookups(pack):
         yield from _of_lookup(pack, at, lookup)
     for name, cases in pack.tools.items():
