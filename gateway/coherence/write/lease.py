@@ -10,7 +10,7 @@ from typing import Self
 
 from gateway.coherence import admission
 from gateway.coherence.write.request import Ending, Write
-from gateway.ledger.base import Closing, Fence, LedgerDown, Turn
+from gateway.ledger.base import Closing, Fence, LedgerDown, Opening, Turn
 from gateway.ledger.rows import Intent, Version
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report
@@ -88,9 +88,8 @@ class Lease:
         binding = write.idempotency.begun(self.lock.id) if write.idempotency else None
         principal = None if write.plan.origin.by_operator else write.call.principal.name
         try:
-            fence = await store.ledger.begin(
-                self.lock, intent, store.hold, binding, replaced, principal
-            )
+            opening = Opening(intent, binding, replaced, principal)
+            [fence] = await store.ledger.begin(self.lock, [opening], store.hold)
         except LedgerDown:  # The intent may be on record all the same, and would keep the lock.
             self._close_later(unsent().closing)
             raise
@@ -131,7 +130,7 @@ class Lease:
         Another write may then have come in between, so that the read-back proves nothing.
         """
         with suppress(LedgerDown):
-            if await self._store.ledger.finish(self.lock, ending.closing):
+            if await self._store.ledger.finish(self.lock, [ending.closing]):
                 self.phase = Phase.CLOSED
                 return ending.report
         report, closing = unproven()
