@@ -16,6 +16,7 @@ from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report
 from gateway.policy.tools.toolbox import Toolbox
 from gateway.stores.gate import Gate
+from gateway.stores.loss import Loss
 from gateway.stores.meters import Meters
 from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
@@ -43,6 +44,8 @@ class Commons:
     chores: Tasks = field(default_factory=Tasks)  # and not for these.
     suspended: frozenset[str] = frozenset()  # as the ledger last said
     unrecorded: Counter[str] = field(default_factory=Counter)  # outcomes owed to it, by store
+    losses: dict[str, Loss] = field(default_factory=dict)  # by store, as its scans last said
+    serving: bool = False  # A command that runs without a gateway scans only when it is asked to.
 
 
 class Sleeper(Protocol):
