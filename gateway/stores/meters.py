@@ -7,6 +7,8 @@ from gateway.policy.outcome import CONFLICT_REASONS, WRITE_OUTCOMES, Outcome
 from gateway.policy.report import Report
 from gateway.telemetry.metrics import ROUTED, STATUSES, Metrics
 
+_OPERATORS_TOOLS = ("revert", "import")  # what the journal calls an operator's writes
+
 
 class Meters:
     """Every series starts at zero, so that `rate()` sees its first event."""
@@ -15,6 +17,8 @@ class Meters:
         tools = pack.tools if pack else {}
         writing = [name for name, cases in tools.items() if any(c.kind != "read" for c in cases)]
         self.writing_tools = frozenset(writing)
+        if pack:
+            writing += _OPERATORS_TOOLS
         self._writes = {
             labels: metrics.writes.labels(store, *labels)
             for labels in product(writing, WRITE_OUTCOMES)
