@@ -40,6 +40,9 @@ async def call_tool(store: Store, call: Call, check_headers: CheckHeaders) -> Js
             return await _plain(store, call, tool, unknown_headers)
         try:
             plan = await plan_call(store, policy, call, tool)
+            if plan.rule.kind == "unguarded":  # The pack says that it is no part of the memory.
+                policy.authorize(plan)
+                return await _unobserved(store, call, tool)
             await admission.admit(store, policy, call, plan)
             answer = await attempt(store, policy, call, plan)
         except Refusal as refusal:
@@ -51,7 +54,7 @@ async def call_tool(store: Store, call: Call, check_headers: CheckHeaders) -> Js
         # The keys of a write that broke a content rule may hold what the rule matched.
         keys = plan.targets if plan and report.reason is not Reason.CONTENT else ()
         await refusals.record_refusal(store, call, name[:128], refusal, keys)
-        if not plan or plan.rule.kind != "read":
+        if not plan or plan.rule.is_guarded_write:
             store.meters.count(name, report)
         _describe(call, report)
         raise

@@ -15,7 +15,7 @@ class Meters:
 
     def __init__(self, metrics: Metrics, store: str, pack: Pack | None, mode: str) -> None:
         tools = pack.tools if pack else {}
-        writing = [name for name, cases in tools.items() if any(c.kind != "read" for c in cases)]
+        writing = [name for name, cases in tools.items() if any(c.is_guarded_write for c in cases)]
         self.writing_tools = frozenset(writing)
         if pack:
             writing += _OPERATORS_TOOLS

@@ -157,7 +157,7 @@ class Explanation:
         finally:
             self._keys(plan, found)
         self._rate("read" if plan.rule.kind == "read" else "write")
-        if plan.rule.kind == "read":
+        if not plan.rule.is_guarded_write:
             return
         if policy.terms.remembered and not plan.if_match:
             self.add("unchecked", "what the caller last read; it is taken to have read nothing")
