@@ -1,4 +1,4 @@
-"""The commands, flags, configs and packs of the release are still taken, with their meaning."""
+"""The commands, flags, configs and packs of each release are still taken, with their meaning."""
 
 import json
 import re
@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from gateway.config.load import load
 from tests.support.gateways import write_config
@@ -27,8 +28,8 @@ def describe(code):
 
 
 @pytest.fixture(scope="module")
-def then():
-    return describe(checkout())
+def then(release):
+    return describe(release)
 
 
 @pytest.fixture(scope="module")
@@ -87,16 +88,19 @@ def test_every_key_default_and_choice_remains_and_no_key_becomes_required(then, 
 @pytest.mark.parametrize(
     "name", ["gateway.yaml", "systemd/gateway.yaml", "compose/config/gateway.yaml"]
 )
-def test_a_released_config_loads_and_turns_nothing_new_on(name):
-    (store,) = load(checkout() / "deploy" / name).settings.stores.values()
-    assert (store.history, store.merge, store.preconditions) == (None, False, "explicit")
+def test_a_released_config_loads_and_turns_nothing_new_on(release, name):
+    (store,) = load(release / "deploy" / name).settings.stores.values()
+    written = yaml.safe_load((release / "deploy" / name).read_text())["stores"].popitem()[1]
+    assert (bool(store.history), store.merge) == ("history" in written, "merge" in written)
+    assert (store.preconditions, store.review) == ("explicit", [])
+    assert not store.history or (store.history.scan, store.history.reads) == (None, None)
 
 
 @pytest.mark.parametrize("name", SHIPPED)
-def test_a_released_pack_loads_as_a_copy_by_name_and_as_a_base(name, tmp_path):
-    assert {path.stem for path in checkout().glob("policies/*.yaml")} == set(SHIPPED)
+def test_a_released_pack_loads_as_a_copy_by_name_and_as_a_base(release, name, tmp_path):
+    assert {path.stem for path in release.glob("policies/*.yaml")} == set(SHIPPED)
     store = {"vars": {"root": "/data"}} if name == "server-filesystem" else {}
-    policies = (checkout() / f"policies/{name}.yaml", name, {"extends": name})
+    policies = (release / f"policies/{name}.yaml", name, {"extends": name})
     stores = {
         f"s{n}": store | {"url": f"http://127.0.0.1:1/{n}", "policy": policy, "prefix": f"s{n}_"}
         for n, policy in enumerate(policies)

@@ -1,4 +1,4 @@
-"""The release is killed, and today's gateway takes over its config, its ledger and its clients."""
+"""A release is killed, and today's gateway takes over its config, its ledger and its clients."""
 
 import asyncio
 from contextlib import suppress
@@ -7,8 +7,9 @@ import aiohttp
 import pytest
 
 from tests.support.gateways import server_filesystem, server_memory
-from tests.support.processes import NPM_BIN, ROOT, eventually
-from tests.support.release import checkout
+from tests.support.operator import put
+from tests.support.processes import NPM_BIN, ROOT, cli, eventually
+from tests.support.release import LAST
 from tests.support.replica import Replica
 
 COUNTED = {
@@ -23,10 +24,10 @@ OPEN = {"name": "open", "text": "1", "_headers": {"Idempotency-Key": "open"}}
 
 
 @pytest.fixture
-async def released(http, processes, tmp_path):
+async def released(release, http, processes, tmp_path):
     async def start(stores, **settings):
         named = {name: store | {"prefix": f"{name}_"} for name, store in stores.items()}
-        gateway = Replica(http, processes, tmp_path, named, checkout(), **settings)
+        gateway = Replica(http, processes, tmp_path, named, release, **settings)
         await gateway.start()
         return gateway
 
@@ -75,9 +76,9 @@ async def notes_story(gateway, store, outcome):
     yield
 
 
-async def test_a_released_ledger_opens_whole(released, backend, any_ledger):
+async def test_a_released_ledger_opens_whole(release, released, backend, any_ledger):
     def store(name, **more):
-        return {"url": f"{backend.url}/{name}", "policy": checkout() / "policies/demo.yaml"} | more
+        return {"url": f"{backend.url}/{name}", "policy": release / "policies/demo.yaml"} | more
 
     stores = {
         "notes": store("notes"),
@@ -207,11 +208,11 @@ async def bank_story(gateway):
     yield
 
 
-async def test_released_revisions_are_accepted_on_real_servers(released, tmp_path):
+async def test_released_revisions_are_accepted_on_real_servers(release, released, tmp_path):
     """A store names a shipped pack, which is today's after the upgrade, or a copy of the old."""
     for name in ("copy", "bank"):
         (tmp_path / name).mkdir()
-    packs, files = checkout() / "policies", tmp_path / "files"
+    packs, files = release / "policies", tmp_path / "files"
     gateway = await released(
         {
             "graph": server_memory(tmp_path),
@@ -235,4 +236,34 @@ async def test_released_revisions_are_accepted_on_real_servers(released, tmp_pat
     await upgrade(gateway)
     for story in stories:
         await anext(story)
+    assert await gateway.journal(outcome="drift") == []
+
+
+@pytest.mark.parametrize("release", [LAST], indirect=True)
+async def test_released_history_notes_and_suspensions_go_on(released, backend, any_ledger):
+    store = backend.store(history={}, merge=True, preconditions="remembered")
+    gateway = await released({"team": store}, ledger=any_ledger)
+    alice, bob, carol = (gateway.agent(name, "/mcp/team") for name in ("alice", "bob", "carol"))
+
+    async def command(name, *arguments):
+        done = await cli(name, "-c", gateway.config, *arguments, cwd=gateway.code)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    first = await put(alice, "plan", "# Plan\none\n\ntwo\n\nthree\n")
+    await put(alice, "gone", "kept\n")
+    await put(bob, "plan", "# Plan\none\n\nspoiled\n\nthree\n")
+    await put(bob, "gone", None)
+    await carol.call("read_note", name="plan")
+    await put(alice, "plan", "# Plan\nONE\n\nspoiled\n\nthree\n")
+    await command("suspend", "bob")
+    await upgrade(gateway)
+
+    assert (await bob.call("write_note", name="new", text="")).report["reason"] == "suspended"
+    late = await carol.call("write_note", name="plan", text="# Plan\none\n\nspoiled\n\n3\n")
+    assert late.report["merged"]
+    shown = await command("show", "team", "plan", "--revision", first.revision)
+    assert shown == "# Plan\none\n\ntwo\n\nthree\n"
+    await command("revert", "team", "--principal", "bob", "--since", "1h", "--yes")
+    assert backend.notes == {"plan": "# Plan\nONE\n\ntwo\n\n3\n", "gone": "kept\n"}
     assert await gateway.journal(outcome="drift") == []

@@ -1,15 +1,18 @@
-"""One conversation with the release and with today's gateway: nothing that it said is missing."""
+"""One conversation with each release and with today's gateway: nothing that it said is missing."""
 
 import asyncio
 import csv
 import json
 import re
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.backend import Backend, failure, result
+from tests.support.gateways import token_entry
+from tests.support.operator import put
 from tests.support.processes import ROOT, cli
-from tests.support.release import checkout
+from tests.support.release import FIRST, LAST, checkout
 from tests.support.replica import Replica
 
 ROUTES = (
@@ -22,6 +25,7 @@ ROUTES = (
 VARYING = {
     *("entry", "id", "time", "sent", "lastWriteAt", "retryAfter", "description", "revision"),
     *("since", "until", "lastAttempt", "lastApplied", "series", "stepSeconds"),
+    *("entries", "reverts", "caveat"),
 }
 
 
@@ -119,25 +123,89 @@ async def commands(gateway):
     }
 
 
-async def test_replies_routes_metrics_and_commands_say_all_that_they_said(
-    http, processes, tmp_path
-):
-    async def talk(name, code):
+async def history(gateway, backend):
+    """Merges, and what an operator sees and does."""
+    await gateway.start()
+    alice, bob, said = gateway.alice, gateway.bob, {}
+
+    async def ask(label, route, body=None, **query):
+        method, url = "POST" if body else "GET", f"{gateway.admin_url}/api/v1/{route}"
+        options = {"json": body, "params": query, "headers": gateway.admin_headers}
+        async with gateway.http.request(method, url, **options) as response:
+            said[label] = [response.status, *map(json.loads, (await response.text()).splitlines())]
+
+    async def run(label, name, *arguments):
+        done = await cli(name, "-c", gateway.config, *arguments, cwd=gateway.code)
+        printed = json.loads(done.stdout) if "--json" in arguments else done.stdout
+        said[label] = [done.returncode, printed]
+
+    base = await put(alice, "a", "one\n\ntwo\n")
+    second = await put(alice, "a", "ONE\n\ntwo\n")
+    for label, text in (("merged", "one\n\nspoiled\n"), ("conflict", "1\n\ntwo\n")):
+        said[label] = (
+            await bob.call("write_note", name="a", text=text, if_match=base.revision)
+        ).report
+    await put(bob, "b", "a secret\n")
+    item, his = {"store": "team", "key": "a"}, {"store": "team", "principal": "bob", "since": "1h"}
+    await ask("item", "item", **item)
+    await ask("old item", "item", **item, revision=base.revision)
+    await ask("no store", "item", store="none", key="a")
+    await ask("diff", "diff", **item, before=base.revision, after=second.revision)
+    await ask("suspend", "suspend", {"principal": "bob"})
+    await ask("suspended", "suspended")
+    said["refused"] = (await bob.call("read_note", name="a")).report
+    await ask("resume", "resume", {"principal": "bob"})
+    await ask("preview", "revert", his | {"dryRun": True})
+    await run("show", "show", "team", "a")
+    await run(
+        "revert --json", "revert", "team", "--principal=bob", "--since=1h", "--dry-run", "--json"
+    )
+    await ask("revert", "revert", his)
+    await ask("go back", "revert", item | {"revision": base.revision})
+    await ask("forget", "forget", {"store": "team", "match": "secret"})
+    journal = {
+        f"{each['outcome']} {each['keys']} {each.get('after')}": each
+        for each in await gateway.journal(store="team")
+    }
+    return said | {"notes": backend.notes, "journal": journal}
+
+
+@pytest.fixture
+def with_both(http, processes, tmp_path, release):
+    """Has one conversation with the release, and the same with today's gateway."""
+
+    async def talk(name, code, converse, store, settings):
         (directory := tmp_path / name).mkdir()
         backend = await Backend().start()
         access = [{"who": ["alice", "bob"], "may": ["read", "add", "correct"]}]
-        store = backend.store(policy=checkout() / "policies/demo.yaml", access=access)
-        gateway = Replica(http, processes, directory, {"team": store}, code)
+        store = backend.store(policy=release / "policies/demo.yaml", access=access) | store
+        gateway = Replica(http, processes, directory, {"team": store}, code, **settings)
         try:
-            return await conversation(gateway, backend)
+            return await converse(gateway, backend)
         finally:
             await backend.stop()
 
-    then, now = await asyncio.gather(talk("then", checkout()), talk("now", ROOT))
+    def both(converse, store=None, **settings):
+        sides = (("then", release), ("now", ROOT))
+        return asyncio.gather(*(talk(*side, converse, store or {}, settings) for side in sides))
+
+    return both
+
+
+async def test_replies_routes_metrics_and_commands_say_all_that_they_said(with_both, release):
+    then, now = await with_both(conversation)
     assert len(then["series"]) > 100 and len(then["commands"]["history"]) > 5
     for entry in then["journal"]:
-        if entry["outcome"] == "forbidden":
-            del entry["keys"]  # The release wrongly named none.
+        if entry["outcome"] == "forbidden" and release == checkout(FIRST):
+            del entry["keys"]  # That release wrongly named none.
+    assert list(missing(then, now)) == []
+
+
+@pytest.mark.parametrize("release", [LAST], indirect=True)
+async def test_merges_and_operations_say_all_that_they_said(with_both):
+    operator = token_entry("operator", may=["content", "operate"])
+    then, now = await with_both(history, {"history": {}, "merge": True}, operators=[operator])
+    assert then["merged"]["merged"] and then["revert"][-1]["result"]["restored"] == 2
     assert list(missing(then, now)) == []
 
 

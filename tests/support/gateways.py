@@ -58,7 +58,7 @@ def server_filesystem(root, **more):
 class Gateway:
     """`service` is set for one in this process; `process` and `log` for a real one."""
 
-    service = process = log = None
+    service = process = log = admin_headers = None
 
     def __init__(self, http, config, url, admin_url):
         self.http, self.config, self.url, self.admin_url = http, config, url, admin_url
@@ -72,7 +72,8 @@ class Gateway:
             return response.status
 
     async def api(self, path, **query):
-        async with self.http.get(f"{self.admin_url}/api/v1/{path}", params=query) as response:
+        url = f"{self.admin_url}/api/v1/{path}"
+        async with self.http.get(url, params=query, headers=self.admin_headers) as response:
             assert response.status == 200, await response.text()
             return await response.json()
 

@@ -1,4 +1,4 @@
-"""The released gateway, taken from the repository's history, and any other checkout."""
+"""The released gateways, taken from the repository's history, and any other checkout."""
 
 import io
 import subprocess
@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tests.support.processes import ROOT
 
-RELEASE = "b7c24a3"
+RELEASES = FIRST, LAST = "b7c24a3", "63aeddf"
+RELEASE = FIRST
 
 
 def checkout(commit=RELEASE):

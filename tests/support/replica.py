@@ -6,17 +6,20 @@ from contextlib import suppress
 
 import aiohttp
 
-from tests.support.gateways import Gateway, write_config
+from tests.support.gateways import Gateway, token, write_config
 from tests.support.processes import GATEWAY, ROOT, eventually, free_port
 
 
 class Replica(Gateway):
-    def __init__(self, http, processes, directory, stores, code=ROOT, **settings):
+    def __init__(self, http, processes, directory, stores, code=ROOT, operators=(), **settings):
         front, admin = (f"127.0.0.1:{free_port()}" for _ in range(2))
         config = directory / f"gateway-{front.partition(':')[2]}.yaml"
         super().__init__(http, config, f"http://{front}", f"http://{admin}")
         self.code, self.log, self._processes = code, config.with_suffix(".log"), processes
         self._settings = {"listen": front, "admin": {"listen": admin}} | settings
+        if operators:
+            self._settings["admin"]["tokens"] = operators
+            self.admin_headers = {"Authorization": f"Bearer {token(operators[0]['principal'])}"}
         self._serving = False
         self.configure(stores)
 
