@@ -24,8 +24,10 @@ from gateway.wire.request import Request
 IDEMPOTENCY_KEY = "coherence-gateway/idempotencyKey"
 IDEMPOTENCY_HEADER = "Idempotency-Key"
 AGENT_HEADER = "Coherence-Agent"
+CHAT_HEADER = "Coherence-Chat"
+EARLIER_HEADER = "Coherence-Earlier"
 
-_LONGEST_AGENT = 128
+_LONGEST_NAME = 128
 _READS = ("resources/read", "prompts/get", "completion/complete")
 
 
@@ -82,7 +84,10 @@ async def _modern(visit: Visit) -> Json:
 
     store, params = await _route(visit)
     visit.store = store
-    call = Call(principal, method, params, visit.trace, visit.notify, agent=_agent(visit.headers))
+    call = Call(principal, method, params, visit.trace, visit.notify)
+    call.agent = _name_in(visit.headers, AGENT_HEADER)
+    call.chat = _name_in(visit.headers, CHAT_HEADER) or None
+    call.earlier = visit.headers.get(EARLIER_HEADER, "")
     try:
         async with store.in_use():
             return request_state.seal(store, principal, await _serve(visit, store, call))
@@ -133,12 +138,12 @@ async def _route(visit: Visit) -> tuple[Store, Json]:
     return store, params if name == params[field] else {**params, field: name}
 
 
-def _agent(given: Mapping[str, str]) -> str:
-    agent = given.get(AGENT_HEADER, "")
-    if len(agent) > _LONGEST_AGENT or not agent.isprintable():
-        message = f"{AGENT_HEADER} must be at most {_LONGEST_AGENT} printable characters."
+def _name_in(given: Mapping[str, str], header: str) -> str:
+    name = given.get(header, "")
+    if len(name) > _LONGEST_NAME or not name.isprintable():
+        message = f"{header} must be at most {_LONGEST_NAME} printable characters."
         raise RpcError(mcp.INVALID_PARAMS, message)
-    return agent
+    return name
 
 
 def _take_idempotency_key(call: Call, given: Mapping[str, str]) -> None:

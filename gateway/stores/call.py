@@ -22,6 +22,8 @@ class Call:
     notify: Notify | None = None
     idempotency_key: str | None = None
     agent: str = ""  # tells apart the callers that share a principal
+    chat: str | None = None  # the chat or window that it comes from, for the journal
+    earlier: str = ""  # revisions that this agent was given before its latest ones
 
     def outgoing(self, headers: Mapping[str, str] | None = None) -> Outgoing:
         return Outgoing(self.method, self.params, self.trace, self.notify, headers)
