@@ -1,6 +1,6 @@
 """Where a write comes from. Every origin takes the same steps, and differs only in these values."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -20,10 +20,30 @@ class Restore:
 
     by_operator: ClassVar[bool] = True
 
-    content: Callable[[Item], Any]  # None for an absent item. May raise Collision.
-    reverts: list[str]  # the entries that it undoes
+    content: Callable[[Item], Any]
+    """Gives the content for the item as it is under the lock; None for an absent item. It may be
+    called twice, and on another thread, and may raise Collision."""
+    reverts: list[str]
+    """The entries that it undoes."""
+    tool: str = "revert"
+    """Its name in the journal."""
+    prepare: Callable[[Item, int], Awaitable[None]] | None = None
+    """Awaited under the lock before `content`, with the item and the store's tick."""
 
 
-Origin = Agent | Restore
+@dataclass(frozen=True, slots=True)
+class Approved:
+    """A caller's call that was held for review. Its grants and suspension are those of today."""
+
+    by_operator: ClassVar[bool] = False
+
+    hold: str
+    approver: str
+    notes: Mapping[str, str] | None  # what its author had read by then, where that is remembered
+    seen: Mapping[str, str | None]  # each item's revision when it was held
+    claim: Callable[[], Awaitable[None]]  # Ends the hold, or raises Refusal if another has.
+
+
+Origin = Agent | Approved | Restore
 
 AGENT = Agent()

@@ -17,8 +17,6 @@ from gateway.policy.snapshot import Snapshot
 from gateway.policy.tools.tool import Tool
 from gateway.wire.jsontext import Json, dumps
 
-TOOL = "revert"  # in the journal
-
 
 def plan(policy: Policy, operator: str, address: Address, origin: Restore) -> Plan:
     """Which calls it will take is not known yet, so it is planned for the widest of them."""
@@ -30,7 +28,7 @@ def plan(policy: Policy, operator: str, address: Address, origin: Restore) -> Pl
         takes=next((each.takes for each in rules if each.takes), None),
         visible_within=max(map(policy.patience, rules), default=0),
     )
-    tool = Tool({"name": TOOL}, (), explicit=False)
+    tool = Tool({"name": origin.tool}, (), explicit=False)
     tool.cases = [rule]
     principal, targets = Principal.of(operator), {address.target["key"]: address.target}
     lookup, variables = address.lookup, policy.variables

@@ -12,12 +12,13 @@ from gateway.merge.three_way import merge_content
 from gateway.operations import actions
 from gateway.operations.history.past import ABSENT, NOT_KEPT, Unavailable
 from gateway.operations.history.present import address_of, read_now, served
-from gateway.operations.operator_write import restore
+from gateway.operations.operator_write import write
 from gateway.operations.revert.links import Links
 from gateway.operations.revert.plan import Undo, plan, writes_to
 from gateway.operations.revert.selection import Chosen, Left, Selection, Target, choose
 from gateway.packs.lookup import Address
 from gateway.policy import restore_calls
+from gateway.policy.origin import Restore
 from gateway.policy.outcome import Event, Outcome
 from gateway.policy.report import quoted
 from gateway.policy.snapshot import Item
@@ -141,7 +142,7 @@ class _Revert:
         def goal(now: Item) -> Any:
             return merge_content(item.content, now.content, undo.wanted, sets, agree=True)
 
-        report = await restore(self._store, self._operator, address, goal, undo.entries)
+        report = await write(self._store, self._operator, address, Restore(goal, undo.entries))
         if report.outcome == Outcome.UNAVAILABLE:
             raise Unavailable(f"{report.message} Run this again to go on.")
         if report.outcome == Outcome.APPLIED:
