@@ -19,7 +19,9 @@ STORE = {"url": "http://127.0.0.1:1/mcp", "policy": "demo"}
 async def test_help_lists_every_command_and_nothing_else():
     listed = re.findall(r"^    (\w+) ", (await cli("--help")).stdout, re.MULTILINE)
     modules = [import_module(f"gateway.cli.{each.stem}") for each in ROOT.glob("gateway/cli/*.py")]
-    commands = [each.__name__.rpartition(".")[2] for each in modules if hasattr(each, "run")]
+    commands = [
+        each.__name__.rpartition(".")[2].strip("_") for each in modules if hasattr(each, "run")
+    ]
     assert sorted(listed) == sorted(commands)
     assert listed.index("init") < listed.index("check") < listed.index("serve")
     refused = await cli("options")
