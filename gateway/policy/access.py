@@ -13,7 +13,7 @@ from pydantic import Field, field_validator
 
 from gateway.model import Model
 
-Right = Literal["read", "add", "correct", "admin"]
+Right = Literal["read", "add", "correct", "admin", "unguarded"]
 
 PRINCIPAL = "{principal}"
 

@@ -24,6 +24,7 @@ RIGHTS: dict[str, tuple[Right, ...]] = {
     "supersede": ("correct",),
     "native": ("correct",),
     "bulk": ("admin",),
+    "unguarded": ("unguarded",),
 }
 
 

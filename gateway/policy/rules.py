@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.cel.expression import ExpressionError, Scope
+from gateway.packs import uncovered
 from gateway.packs.lookup import Lookup, targets_of
 from gateway.packs.pack import Pack, Rule, case_for
 from gateway.policy.access import Access, Principal, Right
@@ -92,7 +93,7 @@ class Policy:
             raise invalid(f"The arguments do not fit the tool's schema: {problem}. {stray}".strip())
 
         scope = Scope(args=arguments, vars=self.variables)
-        rule = _case(tool.cases, scope)
+        rule = _case(tool.cases, scope, tool)
         if rule.kind != "read" and (stray := _stray(tool, arguments)):
             raise invalid(stray)
         targets = self._targets(rule, scope)
@@ -177,15 +178,14 @@ def check_content(rules: Sequence[ContentRule], sent: Any) -> None:
         raise Refusal(Report(Outcome.FORBIDDEN, message, reason=Reason.CONTENT))
 
 
-def _case(cases: Sequence[Rule], scope: Scope) -> Rule:
+def _case(cases: Sequence[Rule], scope: Scope, tool: Tool | None = None) -> Rule:
     if rule := case_for(cases, scope):
         return rule
-    if not cases:
-        raise invalid("The store's pack has no rule for a tool that this needs.")
     if words := next((case.otherwise for case in cases if case.otherwise), None):
         raise invalid(words)
-    tests = " or ".join(f"`{case.when.source}`" for case in cases if case.when)
-    raise invalid(f"This tool can be used here only when {' '.join(tests.split())}.")
+    if not tool:
+        raise invalid("The store's pack has no rule for a tool that this needs.")
+    raise invalid(uncovered.advice(cases, scope, tool.schema.problem))
 
 
 def _stray(tool: Tool, arguments: Json) -> str:

@@ -50,14 +50,14 @@ class Tool:
     def _guarded(self, definition: Json) -> Json:
         offered = dict(definition)
         kinds = {rule.kind for rule in self.cases}
-        writes = kinds != {"read"}
+        writes = any(rule.is_guarded_write for rule in self.cases)
         if writes:
             offered["inputSchema"] = self._with_if_match(kinds == {"correct"})
         if hint := self._hint(kinds):
             offered["description"] = f"{definition.get('description') or ''}\n\n{hint}".lstrip()
         if "taskSupport" in member(definition, "execution"):
             offered["execution"] = {**definition["execution"], "taskSupport": "forbidden"}
-        output = member(definition, "outputSchema")
+        output = {} if kinds == {"unguarded"} else member(definition, "outputSchema")
         if output.get("type", "object") != "object":
             return without(offered, "outputSchema") if writes else offered
         if output:
