@@ -16,7 +16,7 @@ from tests.support.processes import eventually
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 async def test_a_stored_ledger_opens_whole(serve, backend, any_ledger, tmp_path, request, version):
     if any_ledger:
-        client = request.getfixturevalue("redis_server").client
+        client = request.getfixturevalue("shared_redis").client
         for command in stored(f"{version}.redis.jsonl"):
             client.execute_command(
                 *(bytes.fromhex(c["hex"]) if type(c) is dict else c for c in command)
