@@ -12,8 +12,8 @@ from typing import Literal, NamedTuple
 from gateway.config.settings import History
 from gateway.ledger.keys import Filed
 from gateway.ledger.rows import Binding, Entry, Intent, Notes, Record, Version, slot
-from gateway.ledger.versions import unpack
-from gateway.wire.jsontext import Json
+from gateway.ledger.versions import Packed, unpack
+from gateway.wire.jsontext import Json, loads
 
 FORMAT = 3
 
@@ -28,6 +28,8 @@ Mark = Literal["slow", "doubt"]
 # What a ledger holds besides entries. A row is named "slot revision", "slot reader",
 # by its slot, or as the ledger likes.
 Table = Literal["versions", "notes", "records", "bindings", "intents"]
+
+Fact = Literal["scan", "complete"]
 
 # Milliseconds on the ledger's clock, and the order within one.
 Position = tuple[int, int]
@@ -92,7 +94,11 @@ class Opening(NamedTuple):
 
 @dataclass(slots=True)
 class Closing:
-    """All that changes together with one journal entry."""
+    """All that changes together with one journal entry.
+
+    In the lane `conflicts`, `versions` are what the write tried. Give each the entry's id as its
+    revision, so that none can pass for something that its item has held.
+    """
 
     entry: Entry
     lane: Lane = "writes"
@@ -173,6 +179,31 @@ class Journal(ABC):
         return await asyncio.to_thread(unpacked) if large else unpacked()
 
     @abstractmethod
+    def kept(self, store: str, *, newest: bool, bodies: bool = True) -> AsyncIterator[list[Packed]]:
+        """Yield in batches, in no order, each version that is there throughout.
+
+        With `newest`, only what the items hold as far as is known. Attempts are left out.
+        """
+
+    @abstractmethod
+    async def fact(self, store: str, name: Fact) -> bytes | None:
+        """Return one of the few things that are kept of a store as a whole, as JSON."""
+
+    async def last_scan(self, store: str) -> Json | None:
+        found = await self.fact(store, "scan")
+        return loads(found) if found else None
+
+    async def complete_since(self, store: str) -> int:
+        """Return the millisecond from which no write or drift is missing; 0 if none ever went.
+
+        Formats 1 and 2 did not note what they dropped, so there it is that of the oldest entry.
+        """
+        if found := await self.fact(store, "complete"):
+            return int(found)
+        oldest = await self.rows(f"{store}:writes", (0, 0), (2**47, 0), 1, False)
+        return oldest[0].position[0] if oldest else time.time_ns() // 1_000_000
+
+    @abstractmethod
     async def suspended(self) -> frozenset[str]:
         """The principals that are."""
 
@@ -242,6 +273,10 @@ class Ledger(Journal):
     @abstractmethod
     async def append(self, store: str, closing: Closing, under: Lock | None = None) -> bool:
         """Record what had no intent. Does nothing if `under` was lost."""
+
+    @abstractmethod
+    async def set_last_scan(self, store: str, state: Json) -> None:
+        """Keep times and counts, and no key or content: neither `prune` nor `forget` reaches it."""
 
     @abstractmethod
     async def prune(self, histories: Mapping[str, History | None]) -> dict[str, float]:

@@ -14,7 +14,7 @@ from gateway.ledger import keys
 from gateway.ledger.base import Change, Ledger, Row, Table
 from gateway.ledger.retention import BATCH
 from gateway.ledger.rows import slot
-from gateway.ledger.versions import unpack
+from gateway.ledger.versions import contents
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json, dumps, loads
 
@@ -137,11 +137,11 @@ class _Search:
             key_slot, _, revision = name.partition(" ")
             if not self._text and key_slot not in self._slots:
                 continue
-            version = unpack(revision, body)
+            version, *_ = held = contents(revision, body)
             if key_slot in self._slots or self._holds(version.key):
                 self._slots.add(key_slot)
                 self._keys[key_slot] = version.key
-            elif not self._holds(version.content, *version.target.values()):
+            elif not any(self._holds(each.content, *each.target.values()) for each in held):
                 continue
             self._revisions.setdefault(key_slot, set()).add(revision)
             self._items[key_slot] = Address(version.key, version.lookup, version.target)
@@ -217,6 +217,8 @@ class _Search:
         left, successor = dict(facts), facts.get("successor")
         if successor and (self._holds(successor) or slot(successor) in self._slots):
             left["successor"] = FORGOTTEN
+        if key_slot in self._slots or key_slot in self._revisions:
+            left.pop("trail", None)
         if "version" not in facts and self._goes(key_slot, facts["revision"]):
             if not successor:
                 return None

@@ -12,10 +12,10 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from gateway.ledger.base import Journal, Position, Row
+from gateway.ledger.base import Journal, Lane, Position, Row
 from gateway.ledger.keys import split, stored_slot, term, with_keys
 from gateway.ledger.rows import slot
-from gateway.ledger.versions import unpack
+from gateway.ledger.versions import contents
 from gateway.model import seconds
 from gateway.policy.outcome import WRITE_OUTCOMES, Event
 from gateway.wire.jsontext import Json, dumps, loads
@@ -63,6 +63,8 @@ class Query:
     key_prefix: str | None = None
     entry: str | None = None  # its id
     having: str | None = None  # the name of a field
+    chat: str | None = None
+    lane: Lane | None = None
 
     @property
     def term(self) -> str | None:
@@ -74,6 +76,7 @@ class Query:
             self.principal in (None, entry["principal"])
             and self.outcome in (None, entry["outcome"])
             and self.tool in (None, entry["tool"])
+            and self.chat in (None, entry.get("chat"))
             and self.entry in (None, entry["id"])
             and (self.having is None or self.having in entry)
             and (self.key is None or any(map(self._is_key, entry["keys"])))
@@ -113,7 +116,7 @@ class Reader:
 
     async def entries(self, most_scanned: int = _LAST) -> AsyncGenerator[Json, None]:
         query, self.exhausted = self._query, False
-        wanted = (query.principal, query.outcome, query.tool, query.entry, query.having)
+        wanted = (query.principal, query.outcome, query.tool, query.entry, query.having, query.chat)
         # Most rows are passed over unparsed. Other text has more than one spelling in JSON.
         clues = [dumps(each) for each in wanted if each and each.isascii() and each.isprintable()]
         async for stream, (position, raw) in self._merged():
@@ -139,8 +142,10 @@ class Reader:
                 ms, order = buffers[stream][0].position
                 heapq.heappush(heads, (sign * ms, sign * order, stream))
 
-        for stream in await self._journal.streams(self._query.store, bool(self._query.term)):
-            await advance(stream, self._places.get(stream))
+        query = self._query
+        for stream in await self._journal.streams(query.store, bool(query.term or query.lane)):
+            if query.lane in (None, stream.rpartition(":")[2]):
+                await advance(stream, self._places.get(stream))
         while heads:
             stream = heapq.heappop(heads)[2]
             row = buffers[stream].popleft()
@@ -189,7 +194,7 @@ async def with_whole_keys(journal: Journal, entry: Json) -> Json:
         if key not in whole:
             [body] = await journal.packed(entry["store"], [(stored_slot(key), revision)])
             if body:
-                whole[key] = unpack(revision, body).key
+                whole[key] = contents(revision, body)[0].key
     return with_keys(entry, lambda key: whole.get(key, key)) if whole else entry
 
 

@@ -50,9 +50,9 @@ def with_keys(entry: Json, change: Callable[[str], str | None]) -> Json:
         return [(key, new) for key in keys if (new := change(key)) is not None]
 
     changed = dict(entry)
-    for name in entry.keys() & {"keys", "taken", "notKept"}:
+    for name in entry.keys() & {"keys", "taken", "notKept", "tried"}:
         changed[name] = [new for _, new in pairs(entry[name])]
-    for name in entry.keys() & {"before", "after"}:
+    for name in entry.keys() & {"before", "after", "again"}:
         changed[name] = {new: entry[name][key] for key, new in pairs(entry[name])}
     return changed
 

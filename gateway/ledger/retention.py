@@ -9,6 +9,7 @@ from gateway.wire.jsontext import Json
 
 BATCH = 500  # rows in one step, as writes wait behind it
 BATCH_BYTES = 2**21
+READ_BATCH = 2000  # rows in one step that only reads
 
 NOTE_SECONDS = 7 * 86400
 NOTE_REFRESH_SECONDS = 3600  # An unchanged note is not written more often.

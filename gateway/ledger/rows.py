@@ -58,6 +58,11 @@ class Entry(NamedTuple):
     chat: str | None = None  # which of its principal's chats or windows made the write
     hold: str | None = None  # the id of the held write that this entry is about
     approved_by: str | None = None
+    tried: list[str] | None = None  # the keys for which a conflict's attempt was kept
+    # By key, what the write wrote although it was there: the places of a set's elements in the
+    # version before, or null for the whole item.
+    again: dict[str, list[int] | None] | None = None
+    result: Json | None = None  # the counts and times of an operator's action
 
     def to_json(self) -> Json:
         given = zip(_ENTRY_FIELDS, self, strict=True)
@@ -114,6 +119,7 @@ class Record:
     successor: str | None = None
     version: str | None = None  # without a lookup: the entry that last wrote it
     wholesale: str | None = None  # without a lookup: the last write to the whole store
+    trail: str | None = None  # digests of the item's last states, which are longer than revisions
     keep: bool = field(default=False, kw_only=True)  # outlives the entry that wrote it
     tick: int = field(default=0, kw_only=True)  # the store's tick when it was written
 
@@ -122,7 +128,7 @@ class Record:
         return {"basis": self.basis, "revision": self.revision, **known}
 
 
-_FACTS = ("writer", "at", "drifted", "successor", "version", "wholesale")
+_FACTS = ("writer", "at", "drifted", "successor", "version", "wholesale", "trail")
 
 
 @dataclass(slots=True)

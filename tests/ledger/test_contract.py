@@ -9,6 +9,7 @@ import redis
 from gateway.config import settings
 from gateway.ledger import retention
 from gateway.ledger.base import FORMAT, Closing, Fence, LedgerUnusable, Lock, Turn
+from gateway.ledger.journal import parse_time
 from gateway.ledger.opening import open_journal
 from gateway.ledger.redis import locks as redis_locks
 from gateway.ledger.redis import renaming
@@ -271,6 +272,27 @@ async def test_old_entries_go_with_their_records_unless_those_are_kept(connect, 
     assert await ids(ledger) == [recent]
     view = await ledger.view("team", [*map(slot, ("old", "kept", "rewritten"))])
     assert set(view.records) == {slot("kept"), slot("rewritten")}
+
+
+async def test_the_journal_says_from_when_no_write_is_missing(connect, url):
+    ledger = await connect(url, writes=2, refusals=1)
+    for _ in range(2):
+        await write(ledger)
+        await ledger.append("team", refusal())
+        await asyncio.sleep(0.002)
+    await ledger.prune({})
+    assert await ledger.complete_since("team") == 0
+    first = parse_time((await entries(ledger))[0]["time"])
+    await write(ledger)
+    await ledger.prune({})
+    assert await ledger.complete_since("team") == first + 1
+
+
+async def test_the_last_scan_is_kept_for_each_store(ledger):
+    await ledger.set_last_scan("team", {"items": 1})
+    await ledger.set_last_scan("team", {"items": 2})
+    await ledger.prune({"team": None})
+    assert [await ledger.last_scan(each) for each in ("team", "other")] == [{"items": 2}, None]
 
 
 async def test_prune_tells_the_age_of_the_oldest_entry(ledger):

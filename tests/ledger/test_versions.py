@@ -2,11 +2,14 @@
 
 import asyncio
 import random
+from dataclasses import replace
 
 from gateway.config.settings import History
 from gateway.ledger.base import Closing
+from gateway.ledger.retention import READ_BATCH
 from gateway.ledger.rows import slot
-from tests.ledger.kit import begin, change, entry, held, intent, kept, version
+from gateway.ledger.versions import unpack
+from tests.ledger.kit import begin, change, entry, held, intent, kept, refusal, version
 
 BRIEF = {"team": History(keep=0.001)}
 
@@ -14,6 +17,17 @@ BRIEF = {"team": History(keep=0.001)}
 def noise(seed):
     """A text that takes between 5,000 and 6,000 bytes compressed."""
     return random.Random(seed).randbytes(5000).hex()
+
+
+def attempt(key, content):
+    conflict = refusal(lane="conflicts", keys=[key], tried=[key])
+    conflict.versions = [replace(version(key, content), revision=conflict.entry.id)]
+    return conflict
+
+
+async def listed(ledger, newest):
+    found = [each async for batch in ledger.kept("team", newest=newest) for each in batch]
+    return sorted(unpack(each.revision, each.body).content for each in found)
 
 
 async def prune(ledger, histories):
@@ -57,16 +71,75 @@ async def test_keep_counts_from_when_a_version_was_replaced(ledger):
     assert [await kept(ledger, key, "old") for key in "ab"] == [["old"], []]
 
 
-async def test_over_the_size_the_oldest_go_and_each_version_counts_once(connect, url):
-    ledger, texts = await connect(url), [*map(noise, range(4))]
-    await change(ledger, "b", None, texts[0])
-    for old, new in ((1, 2), (2, 1), (1, 2), (2, 3)):
-        await change(ledger, "a", texts[old], texts[new])
+async def test_over_the_size_the_largest_history_goes_first_and_newest_versions_last(connect, url):
+    ledger, texts = await connect(url), [*map(noise, range(5))]
+    await change(ledger, "deleted", texts[0], None)
+    await change(ledger, "quiet", texts[0] + "a little longer than any other" * 9, texts[1])
+    await change(ledger, "quiet", texts[1], texts[2])
+    for old, new in ((0, 1), (1, 0), (0, 1), (1, 2), (2, 3), (3, None), (None, 4)):
+        await change(ledger, "busy", *(None if n is None else texts[n] for n in (old, new)))
+    await ledger.append("team", attempt("quiet", texts[4]))
     await ledger.close()
     ledger = await connect(url)
-    for size, first in ((24_000, 0), (18_000, 1), (12_000, 2)):
-        await prune(ledger, {"team": History(size=size)})
-        assert await kept(ledger, "b", *texts) + await kept(ledger, "a", *texts) == texts[first:]
+
+    async def left(count):
+        await prune(ledger, {"team": History(size=count * 6000)})
+        assert len([row async for rows in ledger.scan("team", "versions") for row in rows]) == count
+        found = [await kept(ledger, key, *texts) for key in ("deleted", "quiet", "busy")]
+        return [[*map(texts.index, each)] for each in found]
+
+    assert await left(10) == await left(9) == [[0], [1, 2], [0, 1, 2, 3, 4]]
+    assert await left(7) == [[0], [1, 2], [2, 3, 4]]
+    assert await left(5) == [[0], [1, 2], [3, 4]]
+    assert await left(3) == [[0], [2], [4]]
+    assert await left(1) == [[], [], [4]]
+
+
+async def test_what_vanished_outlasts_the_size_but_not_keep(ledger):
+    await change(ledger, "a", None, lost := noise(0))
+    await ledger.append("team", Closing(entry(outcome="drift", after={"a": None})))
+    await change(ledger, "a", None, "anew")
+    await prune(ledger, {"team": History(size=1024)})
+    assert await kept(ledger, "a", lost, "anew") == [lost]
+    await prune(ledger, BRIEF)
+    assert await kept(ledger, "a", lost) == []
+
+
+async def test_an_attempt_is_kept_under_its_entry_and_is_no_version_of_the_item(ledger):
+    await change(ledger, "a", None, "held")
+    await ledger.append("team", conflict := attempt("a", "tried"))
+    assert await ledger.versions("team", [("a", conflict.entry.id)]) == conflict.versions
+    assert await listed(ledger, newest=True) == await listed(ledger, newest=False) == ["held"]
+    await prune(ledger, BRIEF)
+    assert await ledger.versions("team", [("a", conflict.entry.id)]) == [None]
+
+
+async def test_a_revision_that_two_contents_share_stands_for_neither(ledger):
+    first = version("a", {"x": 1, "y": 2})
+
+    async def after(*versions):
+        for each in versions:
+            await ledger.append("team", Closing(entry(), versions=[each]))
+        return await ledger.versions("team", [("a", first.revision)])
+
+    respelled = replace(first, content={"y": 2, "x": 1}, target={"key": "./a"})
+    assert await after(first, respelled, version("a", "other"), respelled) == [first]
+    assert await after(replace(first, content="poison")) == await after(first) == [None]
+
+
+async def test_a_store_s_versions_are_listed_in_batches(ledger):
+    many = [version(str(n), n) for n in range(READ_BATCH + 100)]
+    await ledger.append("team", Closing(entry(), versions=many))
+    await change(ledger, "0", 0, -1)
+    await change(ledger, "1", 1, None)
+    assert await listed(ledger, newest=False) == [*range(-1, len(many))]
+    assert await listed(ledger, newest=True) == [-1, *range(2, len(many))]
+    names = [
+        each async for batch in ledger.kept("team", newest=True, bodies=False) for each in batch
+    ]
+    newest = [version("0", -1), *many[2:]]
+    assert sorted(names) == sorted((slot(each.key), each.revision, b"") for each in newest)
+    assert [batch async for batch in ledger.kept("other", newest=False)] == []
 
 
 async def test_a_version_that_an_open_intent_replaces_is_not_dropped(connect, url):

@@ -1,20 +1,22 @@
 """Reads a Redis ledger of any format, and writes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from itertools import zip_longest
 from operator import methodcaller
 from typing import Any
 
 from gateway.config import settings
-from gateway.ledger.base import FORMAT, LANES, Journal, Position, Row, newer_format
+from gateway.ledger.base import FORMAT, LANES, Fact, Journal, Position, Row, newer_format
 from gateway.ledger.keys import Filed
 from gateway.ledger.redis.link import Link, Script
-from gateway.ledger.retention import BATCH_BYTES
+from gateway.ledger.retention import BATCH_BYTES, READ_BATCH
 from gateway.ledger.rows import NO_STORE
+from gateway.ledger.versions import Packed
 from gateway.wire.jsontext import dumps, loads
 
 STORES = "coherence:stores"
 
-_ROWS = Script.of("rows")
+_ROWS, _KEPT = Script.of("rows"), Script.of("kept")
 _PLACE = 24
 
 
@@ -84,6 +86,28 @@ class RedisJournal(Journal):
             return []
         names = [f"{slot} {revision}" for slot, revision in wanted]
         return list(await self._link.run(lambda r: r.hmget(key(store, "versions"), names)))
+
+    async def kept(
+        self, store: str, *, newest: bool, bodies: bool = True
+    ) -> AsyncIterator[list[Packed]]:
+        keys = [key(store, name) for name in ("versions", "heads", "attempt")]
+        ask = {"newest": newest, "bodies": bodies, "count": READ_BATCH, "bytes": BATCH_BYTES}
+        cursor, seen = b"", set()  # Redis may give a row twice.
+        while cursor != b"0":
+            asked = dumps(ask | {"cursor": cursor.decode() or "0"})
+            cursor, names, found = await self._link.call(_KEPT, keys, [asked])
+            batch = []
+            for name, body in zip_longest(names.decode().split(",") if names else (), found):
+                slot, _, revision = name.partition(" ")
+                if (identity := slot if newest else name) not in seen:
+                    seen.add(identity)
+                    batch.append(Packed(slot, revision, body or b""))
+            if batch:
+                yield batch
+
+    async def fact(self, store: str, name: Fact) -> bytes | None:
+        found: bytes | None = await self._link.run(lambda r: r.hget(key(store, "meta"), name))
+        return found
 
     async def suspended(self) -> frozenset[str]:
         found = await self._link.run(lambda r: r.smembers(key(NO_STORE, "suspended")))

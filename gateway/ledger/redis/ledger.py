@@ -33,7 +33,7 @@ from gateway.ledger.redis.steps import INTENT_KEYS, NOTE_KEYS, Steps
 from gateway.ledger.retention import NOTE_REFRESH_SECONDS, version_limits
 from gateway.ledger.rows import NO_STORE, Entry, Intent, Notes, Record, slot
 from gateway.tasks import Tasks
-from gateway.wire.jsontext import Json, loads, text
+from gateway.wire.jsontext import Json, dumps, loads, text
 
 
 @dataclass(slots=True)
@@ -188,6 +188,9 @@ class RedisLedger(RedisJournal, Ledger):
         sent = await writes.of_closings(self._retention, [closing])
         more = {"under": state.locks.place(under)} if under else {}
         return bool(await self._record(store, "append", sent, more))
+
+    async def set_last_scan(self, store: str, state: Json) -> None:
+        await self._store(store).steps.chore("set_last_scan", {}, (), [dumps(state)])
 
     async def prune(self, histories: Mapping[str, settings.History | None]) -> dict[str, float]:
         listed, ages = await self._stores(), {}

@@ -10,7 +10,10 @@ from gateway.ledger.redis.journal import key
 from gateway.ledger.redis.link import Link, Script
 from gateway.wire.jsontext import Json, dumps
 
-VERSION_KEYS = ("versions", "heads", "newest", "replaced", "needs")
+VERSION_KEYS = (
+    *("versions", "needs", "heads", "lasts", "weights", "ranked"),
+    *("newest", "older", "last", "vanished", "attempt", "replaced"),
+)
 INTENT_KEYS = ("intents", "under")
 NOTE_KEYS = ("notes", "noted")
 

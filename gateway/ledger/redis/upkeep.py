@@ -31,7 +31,7 @@ async def prune(steps: Steps, retention: Retention, keep: float, size: int) -> f
     """Returns the age in seconds of the store's oldest entry."""
     life = limits.NOTE_SECONDS + limits.NOTE_REFRESH_SECONDS
     call: Json = {"lanes": LANES, "count": limits.BATCH, "keep_us": keep * 1e6, "size": size}
-    call |= {"life_ms": life * 1000, "most": limits.MOST_NOTES}
+    call |= {"life_ms": life * 1000, "most": limits.MOST_NOTES, "bytes": limits.BATCH_BYTES}
     keys = [*VERSION_KEYS, *NOTE_KEYS, *LANES, *(lane_keys(lane)[0] for lane in LANES)]
     more = streams = True
     while more or streams:
@@ -62,3 +62,4 @@ async def _prune_lane(steps: Steps, retention: Retention, lane: str) -> float:
         entries = [loads(each.entry) for each in going]
         records = [(slot, e["id"]) for e in entries for slot in limits.record_slots(lane, e)]
         call = {"records": records, "through": place(going[-1].position), "count": limits.BATCH}
+        call |= {"complete": going[-1].position[0] + 1} if lane == "writes" else {}

@@ -58,12 +58,13 @@ async def of_closings(retention: Retention, closings: Sequence[Closing]) -> Writ
     lane = closings[0].lane if closings else "writes"
     writes = Writes.empty(retention, "records", *lane_keys(lane), *NOTE_KEYS)
     if lane != "writes":
-        writes.call["most"] = retention.refusals
+        writes.call |= {"most": retention.refusals, "attempts": lane == "conflicts"}
     packed = await pack(each.versions for each in closings)
     for closing, versions in zip(closings, packed, strict=True):
         records = {name: [r.keep, text(r.facts())] for name, r in closing.records.items()}
         write: Json = {"id": closing.entry.id, "records": records}
-        write["left"] = [" ".join(each) for each in left_by(closing.entry, versions)]
+        left = left_by(closing.entry, versions)
+        write["left"] = [(f"{name} {now}", standing.name.lower()) for name, now, standing in left]
         if closing.generation:
             write["generation"] = closing.generation
         if closing.notes:

@@ -59,6 +59,13 @@ CREATE TABLE intents (id TEXT PRIMARY KEY, store TEXT NOT NULL, lock TEXT NOT NU
 INSERT INTO intents SELECT id, store, id,
     CAST(coalesce(json_extract(CAST(lock AS TEXT), '$[2]'), '[]') AS BLOB), intent FROM older;
 DROP TABLE older;
+-- The column newest holds a Standing. An item with no newest version gets a last one.
+DROP INDEX versions_newest;
+CREATE INDEX versions_by_item ON versions (store, newest, slot, at, revision);
+UPDATE versions SET newest = -1 WHERE rowid IN (SELECT id FROM (
+    SELECT rowid AS id, max(at) FROM versions GROUP BY store, slot HAVING total(newest) = 0));
+CREATE TABLE facts (store TEXT NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL,
+    PRIMARY KEY (store, name)) WITHOUT ROWID;
 PRAGMA user_version = 3;
 """
 

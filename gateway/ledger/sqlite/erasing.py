@@ -9,7 +9,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from gateway.ledger.base import Change, Row, Table
 from gateway.ledger.keys import Filed, terms
 from gateway.ledger.retention import BATCH, BATCH_BYTES
-from gateway.ledger.sqlite.tables import mentions, needed_versions, within
+from gateway.ledger.sqlite import versions
+from gateway.ledger.sqlite.tables import mentions, within
 from gateway.wire.jsontext import loads
 
 _PAGES = 2048  # in one step, as writes wait behind it
@@ -44,7 +45,7 @@ def scan(store: str, table: Table, after: str, db: sqlite3.Connection) -> list[t
 
 def rewrite(store: str, table: Table, changes: Sequence[Change], db: sqlite3.Connection) -> None:
     value = _COLUMNS[table][1]
-    needed = needed_versions(db, store) if table == "versions" else set()
+    needed = versions.needed(db, store) if table == "versions" else set()
     for name, old, new in changes:
         named, parts = _named(table, name, "=")
         where = f"WHERE store = ? AND {named} AND {value} = ?"

@@ -3,15 +3,16 @@
 import asyncio
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from gateway.ledger.base import LANES, Journal, LedgerDown, Position, Row
-from gateway.ledger.retention import BATCH_BYTES
+from gateway.ledger.base import LANES, Fact, Journal, LedgerDown, Position, Row
+from gateway.ledger.retention import BATCH_BYTES, READ_BATCH
 from gateway.ledger.sqlite import database
 from gateway.ledger.sqlite.tables import mention, within
-from gateway.wire.jsontext import loads
+from gateway.ledger.versions import Packed, Standing
+from gateway.wire.jsontext import loads, text
 
 _T = TypeVar("_T")
 
@@ -86,10 +87,46 @@ class SqliteJournal(Journal):
         def read(db: sqlite3.Connection) -> list[bytes | None]:
             if not database.has_table(db, "versions"):
                 return [None] * len(wanted)
-            query = "SELECT max(body) FROM versions WHERE store = ? AND slot = ? AND revision = ?"
-            return [db.execute(query, (store, *each)).fetchall()[0][0] for each in wanted]
+            found = db.execute(
+                "SELECT (SELECT body FROM versions WHERE store = ?"
+                " AND slot = json_extract(value, '$[0]')"
+                " AND revision = json_extract(value, '$[1]')) FROM json_each(?) ORDER BY key",
+                (store, text(list(wanted))),
+            )
+            return [body for (body,) in found.fetchall()]
 
         return await self._read(read)
+
+    async def kept(
+        self, store: str, *, newest: bool, bodies: bool = True
+    ) -> AsyncIterator[list[Packed]]:
+        wanted = (
+            "newest = 1 AND slot > ?2"
+            if newest
+            else "+newest != ?4 AND (slot, revision) > (?2, ?3)"
+        )
+        query = (
+            f"SELECT slot, revision, {'body' if bodies else 'zeroblob(0)'} FROM versions"
+            f" WHERE store = ?1 AND {wanted} ORDER BY slot{'' if newest else ', revision'} LIMIT ?5"
+        )
+        after = "", ""
+
+        def read(db: sqlite3.Connection) -> list[Packed]:
+            if not database.has_table(db, "versions"):
+                return []
+            found = db.execute(query, (store, *after, Standing.ATTEMPT, READ_BATCH))
+            return [*map(Packed._make, within(found, BATCH_BYTES) if bodies else found.fetchall())]
+
+        while batch := await self._read(read):
+            after = batch[-1][:2]
+            yield batch
+
+    async def fact(self, store: str, name: Fact) -> bytes | None:
+        def read(db: sqlite3.Connection) -> list[tuple[bytes]]:
+            query = "SELECT value FROM facts WHERE store = ? AND name = ?"
+            return list(db.execute(query, (store, name))) if database.has_table(db, "facts") else []
+
+        return next((value for (value,) in await self._read(read)), None)
 
     async def suspended(self) -> frozenset[str]:
         return await self._read(suspended)

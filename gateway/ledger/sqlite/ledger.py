@@ -36,7 +36,7 @@ from gateway.ledger.sqlite.queue import LockQueue
 from gateway.ledger.sqlite.tables import Tables
 from gateway.ledger.sqlite.writer import Writer
 from gateway.ledger.versions import Packed, pack
-from gateway.wire.jsontext import dumps, loads
+from gateway.wire.jsontext import Json, dumps, loads
 
 log = logging.getLogger(__name__)
 
@@ -240,6 +240,9 @@ class SqliteLedger(SqliteJournal, Ledger):
                     continue
                 del leases[lock_id]
             self._queues[store].drop(lock_id)
+
+    async def set_last_scan(self, store: str, state: Json) -> None:
+        await self._writer.run(partial(tables.set_fact, store, "scan", state))
 
     async def prune(self, histories: Mapping[str, History | None]) -> dict[str, float]:
         now = time.monotonic()

@@ -1,13 +1,13 @@
 """Retention on SQLite, a batch at a time."""
 
-import heapq
 import sqlite3
 import time
 from collections.abc import Mapping
 
 from gateway.config.settings import History, Retention
-from gateway.ledger.retention import BATCH, BATCH_BYTES, most_entries, version_limits
-from gateway.ledger.sqlite.tables import drop_oldest, needed_versions
+from gateway.ledger.retention import BATCH, most_entries, version_limits
+from gateway.ledger.sqlite import versions
+from gateway.ledger.sqlite.tables import drop_oldest
 
 
 def prune_some(
@@ -22,7 +22,7 @@ def prune_some(
     for store, lane, size in db.execute("SELECT * FROM sizes WHERE size > 0").fetchall():
         if lane == "versions":
             keep, most = version_limits(retention, histories, store)
-            dropped = _drop_versions(db, store, (time.time() - keep) * 1e6, size - most)
+            dropped = versions.drop_some(db, store, (time.time() - keep) * 1e6, size - most)
         elif (excess := size - most_entries(retention, lane)) > 0:
             dropped = drop_oldest(db, store, lane, min(excess, BATCH))
         else:
@@ -30,25 +30,6 @@ def prune_some(
         if dropped:
             return True
     return False
-
-
-def _drop_versions(db: sqlite3.Connection, store: str, before: float, excess: int) -> bool:
-    needed = needed_versions(db, store)
-    query = (
-        "SELECT at, newest, rowid, slot || ' ' || revision, length(body) FROM versions"
-        " WHERE store = ? AND newest = ? AND at < ? ORDER BY at LIMIT ?"
-    )
-    count = BATCH + len(needed)
-    kinds = [(0, 2**62), (1, 2**62)] if excess > 0 else [(0, before)]
-    found = [db.execute(query, (store, *kind, count)).fetchall() for kind in kinds]
-    going, freed = [], 0
-    for at, newest, row, name, size in list(heapq.merge(*found))[:count]:
-        if name not in needed and (freed < excess or (at < before and not newest)):
-            going.append((row,))
-            if (freed := freed + size) > BATCH_BYTES:
-                break
-    db.executemany("DELETE FROM versions WHERE rowid = ?", going)
-    return bool(going)
 
 
 def ages(db: sqlite3.Connection) -> dict[str, float]:

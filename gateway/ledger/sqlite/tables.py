@@ -8,11 +8,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gateway.config.settings import Retention
-from gateway.ledger.base import Closing, new_id
+from gateway.ledger.base import Closing, Fact, new_id
 from gateway.ledger.keys import Filed, terms
 from gateway.ledger.retention import BATCH_BYTES, record_slots
 from gateway.ledger.rows import Binding, Record
-from gateway.ledger.versions import Packed, left_by
+from gateway.ledger.sqlite import versions
+from gateway.ledger.versions import Packed, Standing, left_by
 from gateway.wire.jsontext import Json, dumps, loads
 
 # Not in the file, but a table all the same, so that it is rolled back with what it counts:
@@ -31,14 +32,10 @@ _COUNTED = (
     ("journal", "INSERT", "new.store, new.lane, 1"),
     ("journal", "DELETE", "old.store, old.lane, -1"),
     ("versions", "INSERT", "new.store, 'versions', length(new.body)"),
+    ("versions", "UPDATE", "new.store, 'versions', length(new.body) - length(old.body)"),
     ("versions", "DELETE", "old.store, 'versions', -length(old.body)"),
 )
 # Each statement hands Python's lock back and forth, so triggers do what follows from it.
-_REPLACE = """
-UPDATE versions SET newest = 0, at = {} WHERE rowid IN (
-    SELECT rowid FROM versions INDEXED BY versions_newest
-    WHERE store = {} AND slot = {} AND newest = 1 AND revision != {})"""
-_ONE_NEWEST = _REPLACE.format("new.at", "new.store", "new.slot", "new.revision")
 _TRIGGERS = (
     "CREATE TEMP VIEW filing (position, store, lane, entry, terms) AS VALUES (0, 0, 0, 0, 0)",
     """CREATE TEMP TRIGGER filed INSTEAD OF INSERT ON filing BEGIN
@@ -49,8 +46,6 @@ _TRIGGERS = (
         DELETE FROM locks WHERE id = old.lock
         AND NOT EXISTS (SELECT 1 FROM intents WHERE lock = old.lock);
     END""",
-    f"CREATE TEMP TRIGGER kept AFTER INSERT ON versions BEGIN {_ONE_NEWEST}; END",
-    f"CREATE TEMP TRIGGER back AFTER UPDATE ON versions WHEN new.newest BEGIN {_ONE_NEWEST}; END",
 )
 
 
@@ -69,6 +64,7 @@ class Tables:
             db.execute(statement)
         for table, change, row in _COUNTED:
             db.execute(_COUNT.format(table=table, change=change, row=row))
+        versions.prepare(db)
         self._versioned = {
             row[0] for row in db.execute("SELECT store FROM sizes WHERE lane = 'versions'")
         }
@@ -82,7 +78,7 @@ class Tables:
         store: str,
         closing: Closing,
         entry: Filed,
-        versions: Sequence[Packed],
+        packed: Sequence[Packed],
         db: sqlite3.Connection,
     ) -> None:
         self.tick = tick = max(self.tick + 1, time.time_ns() // 1000)
@@ -102,19 +98,20 @@ class Tables:
         if generation := closing.generation:
             db.execute("UPDATE stores SET generation = ? WHERE store = ?", (generation, store))
         self.bind(db, store, closing.binding)
-        self.keep(db, store, versions)
-        if store in self._versioned:
-            for slot, revision in left_by(closing.entry, versions):
-                db.execute(_REPLACE.format("?", "?", "?", "?"), (tick, store, slot, revision))
+        self.keep(db, store, packed, Standing.ATTEMPT if lane == "conflicts" else Standing.NEWEST)
+        if store in self._versioned and (left := left_by(closing.entry, packed)):
+            versions.leave(db, store, left)
 
-    def keep(self, db: sqlite3.Connection, store: str, versions: Sequence[Packed]) -> None:
-        for slot, revision, body in versions:
+    def keep(
+        self,
+        db: sqlite3.Connection,
+        store: str,
+        packed: Sequence[Packed],
+        standing: Standing = Standing.NEWEST,
+    ) -> None:
+        if packed:
             self._versioned.add(store)
-            db.execute(
-                "INSERT INTO versions VALUES (?, ?, ?, 1, ?, ?) ON CONFLICT (store, slot, revision)"
-                " DO UPDATE SET newest = 1, at = excluded.at WHERE newest = 0",
-                (store, slot, revision, time.time_ns() // 1000, body),
-            )
+            versions.keep(db, store, packed, standing)
 
     def bind(self, db: sqlite3.Connection, store: str, binding: Binding | None) -> None:
         if binding and binding.value is None:
@@ -137,7 +134,9 @@ def within(found: sqlite3.Cursor, room: int) -> list[Any]:
 
 def attach(store: str, db: sqlite3.Connection) -> bytes:
     """Returns the store's secret."""
-    db.execute("INSERT OR IGNORE INTO stores VALUES (?, ?, ?)", (store, new_id(), os.urandom(32)))
+    row = store, new_id(), os.urandom(32)
+    if db.execute("INSERT OR IGNORE INTO stores VALUES (?, ?, ?)", row).rowcount:
+        set_fact(store, "complete", 0, db)
     return bytes(db.execute("SELECT secret FROM stores WHERE store = ?", (store,)).fetchone()[0])
 
 
@@ -178,10 +177,8 @@ def remove_intents(db: sqlite3.Connection, ids: Sequence[str]) -> bool:
     return db.execute(query, (dumps(ids).decode(), len(ids))).rowcount == len(ids)
 
 
-def needed_versions(db: sqlite3.Connection, store: str) -> set[str]:
-    """The names of those that open intents replace."""
-    found = db.execute("SELECT needs FROM intents WHERE store = ?", (store,)).fetchall()
-    return {name for (needs,) in found for name in loads(needs)}
+def set_fact(store: str, name: Fact, value: Any, db: sqlite3.Connection) -> None:
+    db.execute("REPLACE INTO facts VALUES (?, ?, ?)", (store, name, dumps(value)))
 
 
 def drop_oldest(
@@ -203,4 +200,6 @@ def drop_oldest(
         "DELETE FROM records WHERE store = ? AND key = ? AND entry = ?",
         ((store, slot, entry["id"]) for _, entry in going for slot in record_slots(lane, entry)),
     )
+    if going and lane == "writes":
+        set_fact(store, "complete", going[-1][0] // 1000 + 1, db)
     return bool(going)

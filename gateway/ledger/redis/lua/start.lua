@@ -41,7 +41,9 @@ local forgotten = call.origin ~= '' and call.origin ~= origin
 if known_server ~= server or forgotten then
   -- An empty Redis is new only if no replica is listening: a flush leaves them subscribed.
   local listeners = redis.pcall('PUBSUB', 'NUMSUB', channel)
-  if format or forgotten or (listeners[2] or 0) > 0 then
+  local used = forgotten or (listeners[2] or 0) > 0
+  if not format then redis.call('HSET', meta, 'complete', used and whole(now) or 0) end
+  if format or used then
     paused_until = math.max(paused_until, now + math.max(hold, call.hold))
   end
   epoch, generation = call.seed, call.seed .. (string.match(generation or '', '/.*') or '')

@@ -169,6 +169,8 @@ function steps.take()
   return 0
 end
 
+function steps.set_last_scan() return redis.call('HSET', meta, 'scan', ARGV[3]) end
+
 function steps.remember() return note(call.notes) end
 
 -- `claims` has, for each "replica store", the time until which it writes to one memory. Returns

@@ -13,6 +13,9 @@ function steps.prune()
     local going = redis.call('ZRANGEBYLEX', key.journal, '-', '(' .. call.through .. '~')
     for _, member in ipairs(going) do unfile(member) end
   end
+  if call.complete and call.complete > (tonumber(redis.call('HGET', meta, 'complete')) or 0) then
+    redis.call('HSET', meta, 'complete', whole(call.complete))
+  end
   local oldest, room = {}, call.bytes
   while #oldest < call.count and room > 0 do
     local member = redis.call('ZRANGE', key.journal, #oldest, #oldest)[1]
