@@ -21,6 +21,7 @@ lookup:
     - when: now != null && wanted != null && !wanted.contains("\ufffd")
       tool: memory_bank_update
       arguments: *wanted
+  empty: ""
 
 tools:
   list_projects: {kind: read}

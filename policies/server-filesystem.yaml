@@ -35,6 +35,14 @@ lookup:
     - when: wanted != null && !wanted.contains("\ufffd")
       tool: write_file
       arguments: '{"path": target.path, "content": wanted}'
+  empty: ""
+  # The caller's spelling may lead elsewhere today, so a revert goes by the key. If the server still
+  # has the file under an earlier `root`, the same key under today's is another file.
+  resolve: >-
+    (key.startsWith("/") ? [key] :
+      (target.?root.orValue(vars.root) == vars.root ? [] : [target.root + "/" + key]) +
+      [vars.root + "/" + key]
+    ).map(p, {"key": realpath(p, vars.root), "path": p, "root": vars.root})
 
 tools:
   read_file:
@@ -69,7 +77,7 @@ tools:
       A path may not start with `~` here, as the gateway cannot tell which file the server would
       take it for. Give the whole path.
     kind: upsert
-    keys: &file '[{"key": realpath(args.path, vars.root), "path": args.path}]'
+    keys: &file '[{"key": realpath(args.path, vars.root), "path": args.path, "root": vars.root}]'
     merge: {text: content}
     # Half of a surrogate pair is stored as U+FFFD.
     expect: >-
@@ -102,7 +110,8 @@ tools:
     otherwise: *home
     kind: upsert
     keys: >-
-      [args.source, args.destination].map(p, {"key": realpath(p, vars.root), "path": p})
+      [args.source, args.destination].map(p,
+        {"key": realpath(p, vars.root), "path": p, "root": vars.root})
     expect: size(after) == 1 && realpath(args.destination, vars.root) in after
 
   create_directory:
@@ -133,7 +142,7 @@ scan:
           when: record.startsWith("[FILE] ")
           target: >-
             cel.bind(path, vars.root + "/" + page.?folder.orValue("") + record.substring(7),
-              {"key": realpath(path, vars.root), "path": path})
+              {"key": realpath(path, vars.root), "path": path, "root": vars.root})
       next: >-
         text.split("\n").map(l, l.startsWith("[DIR] "),
           {"folder": page.?folder.orValue("") + l.substring(6) + "/"})

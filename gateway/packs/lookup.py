@@ -73,6 +73,11 @@ class Lookup(Model):
     """Tells this kind of item from the pack's others, in the history."""
     restore: list[Restore] = []
     """The calls that put an item back. Each whose `when` holds is sent, in order."""
+    empty: str | None = None
+    """What a revert leaves in an item that should go, where no call can delete it."""
+    resolve: Annotated[Expression, cel(TARGET, list)] | None = None
+    """The targets at which an item of the history may be today, each with its key of today. The
+    first that is present counts, or else the last; a revert leaves it if that has another key."""
     sets: list[str] = []
     """The fields of `content` that are lists in no order, and so merge by element."""
 
