@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from time import perf_counter
@@ -14,6 +15,7 @@ from gateway.ledger.base import Ledger, Lock, Turn
 from gateway.policy.access import Principal, Right
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report
+from gateway.policy.snapshot import Item
 from gateway.policy.tools.toolbox import Toolbox
 from gateway.stores.gate import Gate
 from gateway.stores.loss import Loss
@@ -46,6 +48,8 @@ class Commons:
     unrecorded: Counter[str] = field(default_factory=Counter)  # outcomes owed to it, by store
     losses: dict[str, Loss] = field(default_factory=dict)  # by store, as its scans last said
     serving: bool = False  # A command that runs without a gateway scans only when it is asked to.
+    # Given a store's name and an item that has drifted: its principal, chat and tool, if known.
+    author_of: Callable[[str, Item], tuple[str, str | None, str | None] | None] = lambda *_: None
 
 
 class Sleeper(Protocol):
