@@ -25,9 +25,12 @@ class Tool:
     """`cases` is empty on a store without a pack. Raises ValueError if it cannot be offered.
 
     With `explicit`, callers send revisions, so the definition that they are offered says how.
+    With `notices`, its output schema has room for a report even without that.
     """
 
-    def __init__(self, definition: Json, cases: Sequence[Rule], *, explicit: bool) -> None:
+    def __init__(
+        self, definition: Json, cases: Sequence[Rule], *, explicit: bool, notices: bool = False
+    ) -> None:
         self.name: str = definition["name"]
         self.definition = self.offered = definition
         self.cases = cases
@@ -42,6 +45,14 @@ class Tool:
         self.report_field = _unused("coherence", frozenset(outputs))
         if explicit:
             self.offered = self._guarded(definition)
+        elif notices and "outputSchema" in definition:
+            self.offered = self._with_report(dict(definition), writes=False)
+
+    @property
+    def takes_report(self) -> bool:
+        """Whether a result still fits the offered schema with a report in `report_field`."""
+        output = member(self.offered, "outputSchema")
+        return not output or self.report_field in member(output, "properties")
 
     @property
     def writes(self) -> bool:
@@ -57,7 +68,11 @@ class Tool:
             offered["description"] = f"{definition.get('description') or ''}\n\n{hint}".lstrip()
         if "taskSupport" in member(definition, "execution"):
             offered["execution"] = {**definition["execution"], "taskSupport": "forbidden"}
-        output = {} if kinds == {"unguarded"} else member(definition, "outputSchema")
+        return self._with_report(offered, writes=writes)
+
+    def _with_report(self, offered: Json, *, writes: bool) -> Json:
+        unguarded = all(rule.kind == "unguarded" for rule in self.cases)
+        output = {} if unguarded else member(offered, "outputSchema")
         if output.get("type", "object") != "object":
             return without(offered, "outputSchema") if writes else offered
         if output:

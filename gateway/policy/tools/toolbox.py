@@ -25,6 +25,7 @@ class Toolbox:
         *,
         explicit: bool,
         composes: bool = False,
+        notices: bool = False,
     ) -> None:
         self.definitions = definitions
         self.sound: dict[str, Tool] = {}  # The gateway's own lookups may use any of these.
@@ -43,7 +44,7 @@ class Toolbox:
                         "its definition is not the pinned one; an operator can review it with "
                         "`coherence-gateway pin`"
                     )
-                self.sound[name] = Tool(definition, cases, explicit=explicit)
+                self.sound[name] = Tool(definition, cases, explicit=explicit, notices=notices)
             except ValueError as error:
                 self.withheld[name] = str(error)
             else:
