@@ -49,7 +49,7 @@ def unnamed(pack: Pack, tools: dict[str, Json]) -> list[str]:
 
 
 def _arguments(at: Path, rule: Rule, declared: frozenset[str]) -> Iterator[Problem]:
-    parts = [*rule, *(("merge", each) for _, each in rule.merge or ())]
+    parts = [*rule, *(("merge", each) for name, each in rule.merge or () if name != "field")]
     parts += [("refuse", each.when) for each in rule.refuse]
     parts += [("composed", each) for step in rule.steps for _, each in step]
     for key, value in parts:

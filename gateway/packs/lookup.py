@@ -46,6 +46,16 @@ class Cause(Model):
     because: str
 
 
+class File(Model):
+    """Where a server keeps an item's text, if its reads can lag that file."""
+
+    tool: str
+    """The tool that says in which folders its files are."""
+    arguments: Annotated[Expression, cel(("vars",), dict)]
+    paths: Annotated[Expression, cel((*TARGET, *RESULT, "folders"), list)]
+    """Where the file may be, by the lookup's result and by `folders`, which is that tool's data."""
+
+
 class Lookup(Model):
     """How the gateway itself reads one item or, with `records`, many in one call."""
 
@@ -54,15 +64,21 @@ class Lookup(Model):
     arguments: Annotated[Expression, cel((*TARGET, "named"), dict)]
     """That tool's arguments."""
     absent: Annotated[Expression, cel(TARGET + RESULT, bool)] | None = None
-    """Whether the result says that there is no such item."""
+    """Whether the result says that there is no such item; with `records`, none of them."""
     content: Annotated[Expression, cel((*TARGET, *RESULT, "record"))] | None = None
     """The fields that define the item. With `records`, the whole record unless this is given."""
     key: Annotated[Expression, cel(TARGET + RESULT, str)] | None = None
     """The item's canonical key, where it has many spellings."""
+    keeps: Annotated[Expression, cel(TARGET + RESULT, dict)] | None = None
+    """Fields to add to the target of an item that is found, which the history keeps with it."""
+    file: File | None = None
+    """The gateway asks again until the result agrees with this file, if it can see it."""
     records: Annotated[Expression, cel(_BATCH + RESULT, list)] | None = None
     """The maps in the result among which the items are."""
     by: list[str] = []
     """The fields in which an item's record equals its target."""
+    per: str | None = None
+    """A field in which all the targets of one call must agree. It is in `named` too."""
     complete: Annotated[Expression, cel(_BATCH + RESULT, bool)] | None = None
     """Whether the result proves that an item without a record is absent."""
     whole: list[Listing] = []
@@ -84,17 +100,18 @@ class Lookup(Model):
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         if self.records:
-            needed, unused, form = ["by"], ["absent", "key"], "with"
+            needed, unused, form = ["by"], ["key", "keeps", "file"], "with"
             if self.complete and not self.whole:
                 raise ValueError("`complete` needs `whole`, to ask when it is false")
-            for each in filter(None, (self.arguments, self.content)):
+            for each in filter(None, (self.arguments, self.absent, self.content)):
                 if wrong := {"key", "target"}.intersection(each.names):
                     raise ValueError(
                         f"a lookup with `records` is for many items, so it has no `{min(wrong)}`; "
                         "use `named` in `arguments`, and `record` in `content`"
                     )
         else:
-            needed, unused, form = ["absent", "content"], ["by", "complete", "whole"], "without"
+            needed, form = ["absent", "content"], "without"
+            unused = ["by", "per", "complete", "whole"]
         for key in needed:
             if not getattr(self, key):
                 raise ValueError(f"a lookup {form} `records` needs `{key}`")
@@ -104,11 +121,12 @@ class Lookup(Model):
         return self
 
     def tools(self) -> list[str]:
-        return [self.tool, *(each.tool for each in self.whole if each.tool)]
+        return [each.tool for each in (self, self.file, *self.whole) if each and each.tool]
 
     def named(self, targets: Mapping[str, Json]) -> Json:
         """For each field in `by`, the values that the targets have in it, once each."""
-        return {field: [*dict.fromkeys(_named(targets, field))] for field in self.by}
+        fields = [*self.by, self.per] if self.per else self.by
+        return {field: [*dict.fromkeys(_named(targets, field))] for field in fields}
 
     def pick(self, scope: Scope, targets: Mapping[str, Json]) -> Json:
         """The content of each target that has a record. Raises ExpressionError."""

@@ -32,7 +32,11 @@ def load(tmp_path):
     [
         ("lookup: {tool: read_note, arguments: '{}'}", "needs `absent`"),
         (f"lookup: {{{ONE}, by: [name]}}", "`by` has no meaning"),
-        (f"lookup: {{{MANY}, absent: 'true'}}", "`absent` has no meaning"),
+        (f"lookup: {{{MANY}, key: text}}", "`key` has no meaning"),
+        (f"lookup: {{{MANY}, absent: 'key == text'}}", "it has no `key`"),
+        (f"tools: {{t: {{{WRITE}, merge: {{parts: args, field: f}}}}}}", "`field` is for `text`"),
+        ("tools: {t: {kind: unguarded, keys: args}}", "`keys` has no meaning"),
+        (f"tools: {{u: {{kind: unguarded}}, t: {{{WRITE}, {composed('u')}}}}}", "that guards it"),
         (f"lookup: {{{MANY}, content: target}}", "it has no `target`"),
         (f"lookup: {{{MANY}, complete: 'true'}}", "`complete` needs `whole`"),
         (f"lookup: {{{MANY}, whole: [{{}}]}}", "one of `tool` and `resource`"),
