@@ -1,6 +1,8 @@
 """The guarded read: each whole item in the result gets its revision."""
 
+import asyncio
 from contextlib import suppress
+from time import perf_counter
 
 from gateway.cel.expression import ExpressionError
 from gateway.coherence.reply import Answer
@@ -17,23 +19,48 @@ from gateway.stores.store import Store
 from gateway.upstream.channel import UpstreamError
 from gateway.upstream.connection import Outgoing
 from gateway.wire import headers
-from gateway.wire.jsontext import Json
-from gateway.wire.messages import RpcError, error_result, is_complete
+from gateway.wire.jsontext import Json, dumps
+from gateway.wire.messages import LOG_LEVEL, RpcError, error_result, is_complete
 
 MOST_ITEMS = 100  # in a report
 
 
 async def in_turn(store: Store, call: Call, request: Outgoing) -> Json:
-    """Read between writes where the pack asks for that, and without a lock if none is had."""
-    lock, turn = Lock(store.name, "read"), Turn.LATE
-    if store.pack and store.pack.isolation == "serial":
-        with suppress(LedgerDown):
-            turn = await store.acquire(lock, call.trace)
-    try:
+    """Read between writes where the pack asks for that, and without a lock if none is had.
+
+    Identical reads that wait together share one call, which is sent after the last has arrived.
+    """
+    if not store.pack or store.pack.isolation != "serial":
         return await store.upstream.call(request, store.timeouts.read)
+    name = _name(call, request)
+    while first := store.waiting_reads.get(name):
+        since = perf_counter()
+        await asyncio.wait([first])
+        if not first.cancelled():
+            call.trace.waited(perf_counter() - since)
+            return dict(first.result())
+    shared = store.waiting_reads[name] = asyncio.get_running_loop().create_future()
+    lock, turn = Lock(store.name, "read"), Turn.LATE
+    try:
+        try:
+            with suppress(LedgerDown):
+                turn = await store.acquire(lock, call.trace)
+        finally:
+            del store.waiting_reads[name]
+        shared.set_result(result := await store.upstream.call(request, store.timeouts.read))
+        return dict(result)
     finally:
+        shared.cancel()  # If it has no result, the others ask for themselves.
         if turn is Turn.GRANTED:
             store.ledger.release(lock)
+
+
+def _name(call: Call, request: Outgoing) -> object:
+    """The same for two reads only if the server would get the same request."""
+    meta = request.params["_meta"]
+    if "progressToken" in meta or LOG_LEVEL in meta:  # Its caller wants messages of its own.
+        return id(call)
+    return request.method, dumps([request.params, request.headers])
 
 
 async def guarded_read(store: Store, policy: Policy, call: Call, plan: Plan) -> Answer:
@@ -69,13 +96,17 @@ async def _report(
     rule, scope = plan.rule, plan.scope(result)
     if result.get("isError") or (rule.failed and rule.failed(scope)):
         return Report(Outcome.FAILED, "The store answered as above.")
-    most = max(policy.terms.most_keys, MOST_ITEMS) if policy.terms.remembered else MOST_ITEMS
+    recorded = policy.terms.remembered or (store.settings.history and store.settings.history.reads)
+    most = max(policy.terms.most_keys, MOST_ITEMS) if recorded else MOST_ITEMS
     if not rule.items or not (found := rule.items_in(scope, most)[: most + 1]):
-        return Report(Outcome.READ, _why_no_revision(policy, plan))
+        return Report(
+            Outcome.READ, _why_no_revision(policy, plan), given=[] if rule.items else None
+        )
     report = Report(
         Outcome.READ, f"To change an item, pass its revision as `{plan.tool.if_match}`."
     )
     report.items = [{"key": item["key"]} for item in found]
+    report.given = report.items if len(found) <= most else None
     if not policy.counts_versions:
         if not all("content" in item for item in found):
             raise ExpressionError(rule.items, "each item must have a `content`", scope)

@@ -6,7 +6,7 @@ from gateway.cel.expression import ExpressionError, Scope
 from gateway.policy import restore_calls
 from gateway.policy.decision import Send
 from gateway.policy.outcome import Outcome
-from gateway.policy.plan import ToolCall
+from gateway.policy.plan import Plan, ToolCall
 from gateway.policy.rules import Policy
 from gateway.policy.snapshot import Item, Snapshot
 from gateway.wire.jsontext import Json
@@ -68,6 +68,15 @@ def read_back(send: Send, result: Json, after: Snapshot) -> tuple[Outcome, bool]
         return Outcome.NOT_APPLIED, False
     whole = not after.taken or not any(item.present for item in after.taken.values())
     return Outcome.APPLIED if differing else Outcome.UNCHANGED, whole
+
+
+def was_needless(plan: Plan, result: Json) -> bool:
+    """Whether an acknowledged write that names no item was an empty batch, and is as expected."""
+    rule = plan.rule
+    empty_batch = rule.keys and not (rule.created or plan.wholesale)
+    return bool(
+        empty_batch and rule.expect and rule.expect(plan.scope(result, before={}, after={}))
+    )
 
 
 def earned(send: Send, after: Snapshot) -> list[Json]:

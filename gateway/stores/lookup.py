@@ -1,7 +1,9 @@
 """Asks a server what its items hold, by the calls that its pack names."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from gateway.cel.expression import ExpressionError, Scope
@@ -29,21 +31,68 @@ async def look_up(
     store: Store, addresses: Mapping[str, Address], trace: Trace, takes: Takes | None = None
 ) -> Snapshot:
     """What each address holds, and what goes with them. Raises Refusal unless all is known."""
-    if not addresses:
-        return Snapshot()
+    return (await _together(store, [addresses], trace, takes))[0]
+
+
+async def look_up_each(
+    store: Store, writes: Sequence[Mapping[str, Address]], trace: Trace, takes: Takes | None = None
+) -> list[Snapshot | Refusal]:
+    """As `look_up`, for several writes that have no key in common, in as few calls as may be.
+
+    One write's item can make a shared call fail, and the error may quote it. So the writes are
+    halved until each that fails is alone, and no refusal speaks of another write's items.
+    """
+    deadline = time.monotonic() + store.timeouts.read
+
+    async def some(indexes: list[int]) -> dict[int, Snapshot | Refusal]:
+        try:
+            found = await _together(store, [writes[at] for at in indexes], trace, takes)
+            return dict(zip(indexes, found, strict=True))
+        except Refusal as refusal:
+            report = refusal.report
+            if len(indexes) == 1:
+                return {indexes[0]: refusal}
+        if report.outcome is not Outcome.UNAVAILABLE or report.advice:  # The cause may be one's.
+            if time.monotonic() < deadline:
+                half = len(indexes) // 2
+                return await some(indexes[:half]) | await some(indexes[half:])
+            report = store.unavailable("took too long to look up the items").report
+        return {at: Refusal(replace(report)) for at in indexes}
+
+    by_lookup: dict[int, list[int]] = {}  # Together, two lookups might list the whole store.
+    for at, addresses in enumerate(writes):
+        first = next(iter(addresses.values()), None)
+        by_lookup.setdefault(id(first and first.lookup), []).append(at)
+    answers: dict[int, Snapshot | Refusal] = {}
+    for indexes in by_lookup.values():
+        answers |= await some(indexes)
+    return [answers[at] for at in range(len(writes))]
+
+
+async def _together(
+    store: Store, writes: Sequence[Mapping[str, Address]], trace: Trace, takes: Takes | None
+) -> list[Snapshot]:
+    if not (addresses := {key: address for each in writes for key, address in each.items()}):
+        return [Snapshot()] * len(writes)
     search = _Search(store, trace, [*addresses])
     try:
-        if not takes:
-            return Snapshot(await search.items(addresses))
-        whole = [await search.listing(takes.lookup)] if takes.lookup.whole else []
+        whole = [await search.listing(takes.lookup)] if takes and takes.lookup.whole else []
         found = await search.items(addresses)
-        named = {key: address.target for key, address in addresses.items()}
-        others: dict[str, Address] = {}
+        named = [{key: found[key] for key in each} for each in writes]
+        if not takes:
+            return [*map(Snapshot, named)]
+        targets = [{key: address.target for key, address in each.items()} for each in writes]
+        others: list[dict[str, Address]] = [{} for _ in writes]
         for scope in whole or search.results:
-            for key, target in (await _searched(takes.targets, scope, named)).items():
-                others[key] = Address(takes.lookup, target)
-        taken = await search.items(others)
-        return Snapshot(found, {key: item for key, item in taken.items() if item.present})
+            for own, more in zip(
+                others, await _searched(takes.taken_by, scope, targets), strict=True
+            ):
+                own |= {key: Address(takes.lookup, target) for key, target in more.items()}
+        taken = await search.items({key: each[key] for each in others for key in each})
+        return [
+            Snapshot(items, {key: taken[key] for key in own if taken[key].present})
+            for items, own in zip(named, others, strict=True)
+        ]
     except UpstreamError as error:
         raise store.unavailable(error) from None
     except ExpressionError as error:
@@ -191,5 +240,5 @@ def _cause(lookup: Lookup, error: Scope) -> str:
     return next(known, None) or quoted(error.value("text")[:_QUOTED])
 
 
-async def _searched(work: Callable[..., T], scope: Scope, targets: Mapping[str, Json]) -> T:
+async def _searched(work: Callable[..., T], scope: Scope, targets: object) -> T:
     return await off_loop(len(scope.value("text")), work, scope, targets)

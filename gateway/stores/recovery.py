@@ -2,8 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import partial
 
 from gateway.ledger.base import Closing, Ledger, LedgerDown, Lock, Turn, View
 from gateway.ledger.rows import Entry, Intent, slot
@@ -14,7 +16,7 @@ from gateway.policy.rules import Policy
 from gateway.policy.snapshot import OUTSIDER, Author, Item, Presence, Snapshot
 from gateway.stores import records
 from gateway.stores.idempotency import Idempotency
-from gateway.stores.lookup import look_up
+from gateway.stores.lookup import look_up_each
 from gateway.stores.store import Store
 from gateway.telemetry.trace import Trace
 from gateway.upstream import children
@@ -29,12 +31,21 @@ async def sweep(store: Store) -> None:
     """Close the store's orphaned intents without waiting for a write to come across them."""
     trace = Trace()
     await end_doubts(store, trace)
-    for intent in (await store.ledger.view(store.name, [])).orphans:
-        if await store.acquire(lock := _lock_for(store, intent), trace) is Turn.GRANTED:
+    orphans = (await store.ledger.view(store.name, [])).orphans
+    for group in _by_lock(orphans):
+        if await store.acquire(lock := _lock_for(store, group), trace) is Turn.GRANTED:
             try:
-                await close(store, intent, trace)
+                await close(store, group, trace)
             finally:
                 store.ledger.release(lock)
+
+
+def _by_lock(intents: list[Intent]) -> list[list[Intent]]:
+    """The intents of one group have a lock, a pack and a child in common, and no item."""
+    groups: dict[str, list[Intent]] = {}
+    for intent in intents:
+        groups.setdefault(intent.lock or intent.entry.id, []).append(intent)
+    return [*groups.values()]
 
 
 async def end_doubts(store: Store, trace: Trace) -> bool:
@@ -49,9 +60,9 @@ async def end_doubts(store: Store, trace: Trace) -> bool:
         and intent.child
         and children.state(intent.child) is Life.GONE
     ]
-    for intent in over:  # Its own lock still keeps writers away.
+    for group in _by_lock(over):  # Its own lock still keeps writers away.
         await asyncio.sleep(store.patience)
-        await close(store, intent, trace)
+        await close(store, group, trace)
     return bool(over)
 
 
@@ -78,10 +89,10 @@ async def _conclude(ledger: Ledger, intent: Intent, closing: Closing) -> None:
         )
 
 
-def _lock_for(store: Store, intent: Intent) -> Lock:
-    policy = store.policy
+def _lock_for(store: Store, group: list[Intent]) -> Lock:
+    policy, intent = store.policy, group[0]
     same_keys = policy and policy.pack.isolation == "key" and policy.fingerprint == intent.pack
-    if not same_keys or intent.wholesale:
+    if not same_keys or intent.wholesale or len(group) > 1:
         return Lock(store.name, "store")
     retries = (intent.idempotency or [])[:1]
     return Lock(store.name, "keys", frozenset([*map(slot, intent.entry.keys), *retries]))
@@ -90,42 +101,54 @@ def _lock_for(store: Store, intent: Intent) -> Lock:
 async def close_under(store: Store, lock: Lock, orphans: list[Intent], trace: Trace) -> bool:
     """Close those that wrote to what `lock` covers. Returns whether there were any."""
     closed = False
-    for intent in orphans:
-        theirs = _lock_for(store, intent)
+    for group in _by_lock(orphans):
+        theirs = _lock_for(store, group)
         if "store" in (lock.mode, theirs.mode) or not lock.keys.isdisjoint(theirs.keys):
-            await close(store, intent, trace)
+            await close(store, group, trace)
             closed = True
     return closed
 
 
-async def close(store: Store, intent: Intent, trace: Trace) -> None:
-    """Every writer of its keys does this first, so the first to finish read the truth."""
-    if intent.child and children.state(intent.child) in (Life.ALIVE, Life.ABANDONED):
+async def close(store: Store, group: list[Intent], trace: Trace) -> None:
+    """Every writer of their keys does this first, so the first to finish read the truth."""
+    child = group[0].child
+    if child and children.state(child) in (Life.ALIVE, Life.ABANDONED):
         log.warning("store %s: stopping a server that may still be writing", store.name)
-        own = intent.child == store.upstream.child
-        await (store.upstream.stop_child if own else children.stop)(intent.child)
+        await (store.upstream.stop_child if child == store.upstream.child else children.stop)(child)
         await asyncio.sleep(store.patience)
-    closing = Closing(entry := intent.entry)
+    closings = [Closing(intent.entry) for intent in group]
     if policy := store.policy:
-        view = await store.ledger.view(store.name, [*map(slot, entry.keys)])
-        generation = records.after_wholesale(entry.id) if intent.wholesale else view.generation
-        found = await _found(store, policy, intent, trace)
-        items = [*_attributed(policy, view, generation, entry, found).items()]
-        closing.entry = entry._replace(
+        slots = [slot(key) for intent in group for key in intent.entry.keys]
+        view = await store.ledger.view(store.name, slots)
+        found = await _found(store, policy, group, trace)
+        closings = [_closing(store, policy, view, *each) for each in zip(group, found, strict=True)]
+    await asyncio.gather(*map(partial(_conclude, store.ledger), group, closings))
+
+
+def _closing(store: Store, policy: Policy, view: View, intent: Intent, found: Snapshot) -> Closing:
+    entry = intent.entry
+    generation = records.after_wholesale(entry.id) if intent.wholesale else view.generation
+    items = [*_attributed(policy, view, generation, entry, found).items()]
+    return Closing(
+        entry._replace(
             after=Snapshot({item.key: item for item in items}).revisions(),
             not_kept=records.too_large_to_keep(store, items) or entry.not_kept,
-        )
-        closing.records = records.records(policy, generation, entry.id, items)
-        closing.versions = records.versions(store, items)
-    await _conclude(store.ledger, intent, closing)
+        ),
+        records=records.records(policy, generation, entry.id, items),
+        versions=records.versions(store, items),
+    )
 
 
-async def _found(store: Store, policy: Policy, intent: Intent, trace: Trace) -> Snapshot:
-    if policy.fingerprint == intent.pack and (addresses := _addresses(policy, intent)):
+async def _found(store: Store, policy: Policy, group: list[Intent], trace: Trace) -> list[Snapshot]:
+    found = [Snapshot({key: Item(key, Presence.UNKNOWN) for key in i.entry.keys}) for i in group]
+    wanted = [_addresses(policy, i) if policy.fingerprint == i.pack else {} for i in group]
+    if any(wanted):
         with suppress(Refusal):
             await store.list_tools()
-            return await look_up(store, addresses, trace)
-    return Snapshot({key: Item(key, Presence.UNKNOWN) for key in intent.entry.keys})
+            for at, items in enumerate(await look_up_each(store, wanted, trace)):
+                if wanted[at] and isinstance(items, Snapshot):
+                    found[at] = items
+    return found
 
 
 def _addresses(policy: Policy, intent: Intent) -> dict[str, Address]:
@@ -156,14 +179,17 @@ def _attributed(
     return Snapshot(named)
 
 
-async def persist(store: Store, closing: Closing) -> None:
-    """Record an outcome once the ledger takes it, however late, unless it has one by then."""
-    store.commons.unrecorded[store.name] += 1
+async def persist(store: Store, closings: Sequence[Closing]) -> None:
+    """Record outcomes once the ledger takes them, however late, unless there is one by then."""
+    owed, left = store.commons.unrecorded, deque(closings)
+    owed[store.name] += len(left)
     try:
-        while True:
-            with suppress(LedgerDown):
-                await store.ledger.conclude(store.name, closing)
-                return
-            await asyncio.sleep(_RETRY_SECONDS)
+        while left:
+            try:
+                await store.ledger.conclude(store.name, left[0])
+                left.popleft()
+                owed[store.name] -= 1
+            except LedgerDown:
+                await asyncio.sleep(_RETRY_SECONDS)
     finally:
-        store.commons.unrecorded[store.name] -= 1
+        owed[store.name] -= len(left)

@@ -1,5 +1,6 @@
 """A store as one configuration describes it: its server, its policy and its place in the ledger."""
 
+import asyncio
 import logging
 from collections import Counter
 from collections.abc import Callable
@@ -82,6 +83,7 @@ class Store:
         self.secret: bytes | None = None  # from the ledger, once it has answered
         self.ledger_problem: str | None = None
         self.in_doubt = 0
+        self.waiting_reads: dict[object, asyncio.Future[Json]] = {}  # for the lock, by request
         self._toolbox = Toolbox({}, None, None, explicit=False)
 
     @property
@@ -140,10 +142,9 @@ class Store:
     async def acquire(self, lock: Lock, trace: Trace) -> Turn:
         started = perf_counter()
         try:
-            with trace.step("lock wait"):
-                return await self.ledger.acquire(lock, self.timeouts.lock)
+            return await self.ledger.acquire(lock, self.timeouts.lock)
         finally:
-            trace.lock_seconds = perf_counter() - started
+            trace.waited(perf_counter() - started)
 
     def unavailable(self, error: object) -> Refusal:
         advice = NO_USE if isinstance(error, UpstreamError) and error.lasting else None

@@ -4,6 +4,7 @@ import atexit
 import logging
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import entry_points
@@ -25,6 +26,8 @@ from gateway.telemetry.trace import Trace, Tracer
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 2  # a dead collector must not hold up an exit
+# The request that the current span belongs to. A group's task works for several.
+_REQUEST = context.create_key("request")
 
 
 def tracer(exporters: list[str], propagators: list[str]) -> Tracer | None:
@@ -95,10 +98,17 @@ class _Spans(Trace):
         self._parent = propagator.extract(texts, context.Context())
         self._own: otel.Span = otel.INVALID_SPAN
 
+    def _context(self) -> context.Context:
+        """That of this request's innermost span."""
+        if context.get_value(_REQUEST) is self:
+            return context.get_current()
+        known = self._own is not otel.INVALID_SPAN
+        outer = otel.set_span_in_context(self._own, self._parent) if known else self._parent
+        return context.set_value(_REQUEST, self, outer)
+
     @contextmanager
-    def _span(
-        self, name: str, kind: otel.SpanKind, attributes: Any, parent: context.Context | None = None
-    ) -> Iterator[otel.Span]:
+    def _span(self, name: str, kind: otel.SpanKind, attributes: Any) -> Iterator[otel.Span]:
+        parent = self._context()
         # The SDK would record an exception's text, which may quote memory content.
         span = self._spans.start_span(name, parent, kind, attributes)
         token = context.attach(otel.set_span_in_context(span, parent))
@@ -111,9 +121,17 @@ class _Spans(Trace):
     @contextmanager
     def serving(self, method: str, request_id: object, version: str) -> Iterator[None]:
         name, attributes = _convention(method, None, request_id, version)
-        with self._span(name, otel.SpanKind.SERVER, attributes, self._parent) as self._own:
+        with self._span(name, otel.SpanKind.SERVER, attributes) as self._own:
             self.id = otel.format_trace_id(self._own.get_span_context().trace_id)
             yield
+
+    def waited(self, seconds: float, group: int | None = None) -> None:
+        super().waited(seconds)
+        attributes = {"coherence.group.size": group} if group else None
+        since = time.time_ns() - int(seconds * 1e9)
+        self._spans.start_span(
+            "lock wait", self._context(), attributes=attributes, start_time=since
+        ).end()
 
     def step(self, name: str) -> AbstractContextManager[object]:
         return self._span(name, otel.SpanKind.INTERNAL, None)

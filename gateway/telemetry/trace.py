@@ -41,6 +41,10 @@ class Trace:
         if not self._calls:
             self.backend_seconds += perf_counter() - self._since
 
+    def waited(self, seconds: float, group: int | None = None) -> None:
+        """A wait for a lock has just ended. A write that got it has a group of this size."""
+        self.lock_seconds = seconds
+
     def serving(
         self, method: str, request_id: object, version: str
     ) -> AbstractContextManager[object]:

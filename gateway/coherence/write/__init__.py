@@ -1,1 +1,1 @@
-"""The guarded write: write.py runs the steps, each of which has a file."""
+"""The guarded write: write.py runs the steps for a group of writes, and each step has a file."""

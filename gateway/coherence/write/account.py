@@ -4,10 +4,9 @@ import time
 from dataclasses import replace
 
 from gateway.coherence import refusals
-from gateway.coherence.write.readback import ReadBack
-from gateway.coherence.write.request import Ending, Write
-from gateway.coherence.write.survey import Survey
-from gateway.ledger.base import Closing
+from gateway.coherence.write.progress import Ending, ReadBack, Survey
+from gateway.coherence.write.request import Write
+from gateway.ledger.base import Closing, Opening
 from gateway.ledger.journal import timestamp
 from gateway.ledger.rows import Entry, Intent, slot
 from gateway.policy import conflict, verdict
@@ -44,10 +43,21 @@ class Account:
             merged=bool(send.merged) or None,
             taken=[*before.taken] or None,
             not_kept=records.too_large_to_keep(write.store, before.items()),
+            chat=write.call.chat,
             reverts=plan.origin.reverts if isinstance(plan.origin, Restore) else None,
         )
 
-    def intent(self) -> Intent:
+    def open(self) -> Opening:
+        """What Begin tests and records."""
+        write, bound = self._write, self._write.idempotency
+        return Opening(
+            self._intent(),
+            bound.begun(self._entry.id) if bound else None,
+            records.versions(write.store, self._before.items()),
+            None if write.plan.origin.by_operator else write.call.principal.name,
+        )
+
+    def _intent(self) -> Intent:
         write, plan = self._write, self._write.plan
         targets, lookups = [], []
         for item in self._before.items():
@@ -140,7 +150,7 @@ class Account:
             presented = self._survey.presented
             return conflict.report(write.policy, write.plan, self._before, presented, objection)
         if outcome is Outcome.FAILED:
-            message = "The store refused the write, as it says above."
+            message = read.message or "The store refused the write, as it says above."
             if changed:
                 message += " It changed these items all the same; read them before you go on:"
             return Report(outcome, message, [{"key": item.key} for item in changed])

@@ -1,20 +1,22 @@
-"""The one owner of a write's lock. Every way out releases the lock, or leaves it in doubt."""
+"""The one owner of a group's lock. Every way out releases the lock, or leaves it in doubt."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Self
 
 from gateway.coherence import admission
-from gateway.coherence.write.request import Ending, Write
-from gateway.ledger.base import Closing, Fence, LedgerDown, Opening, Turn
-from gateway.ledger.rows import Intent, Version
+from gateway.coherence.reply import Answer
+from gateway.coherence.write.group import Group, for_each
+from gateway.coherence.write.member import Accepted, Member
+from gateway.coherence.write.progress import Ending, ReadBack
+from gateway.ledger.base import Closing, Fence, LedgerDown, Lock, Turn
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report
 from gateway.stores import recovery
+from gateway.stores.store import NO_USE
 from gateway.upstream import children
 from gateway.upstream.children import Life
 
@@ -25,49 +27,48 @@ _WATCH_SECONDS = 0.1
 
 
 class Phase(Enum):
-    OPEN = auto()  # Nothing is on record, so the write may still be dropped.
-    BEGUN = auto()  # Its intent is, or may be.
-    IN_DOUBT = auto()  # It was sent, and nothing proves that it can no longer land.
-    CLOSED = auto()  # Its outcome is on record, or will be once the ledger is back.
+    OPEN = auto()  # Nothing is on record, so the writes may still be dropped.
+    BEGUN = auto()  # Their intents are, or may be.
+    IN_DOUBT = auto()  # One was sent, and nothing proves that it can no longer land.
+    CLOSED = auto()  # Their outcomes are on record, or will be once the ledger is back.
 
 
 class Lease:
-    def __init__(self, write: Write) -> None:
-        self._write, self._store = write, write.store
-        self.lock, self.phase = write.lock(), Phase.OPEN
-        self.child: str | None = None  # the processes that the write goes to
+    def __init__(self, group: Group) -> None:
+        self._group, self._store = group, group.store
+        self.lock, self.phase = group.lock, Phase.OPEN
+        self.begun: list[Accepted] = []  # those with an intent and no outcome
+        self.child: str | None = None  # the processes that the writes go to
         self.send_by = 0.0
-        self._timer: asyncio.TimerHandle | None = None
+        self._withdrawing: asyncio.Task[object] | None = None
 
     async def __aenter__(self) -> Self:
-        """Raises Refusal, Replay or LedgerDown."""
-        store, trace = self._store, self._write.call.trace
-        await self._replay(final=False)
-        await store.gate.enter(self.lock.id, store.timeouts.lock)
-        try:
+        """Raises Refusal, LedgerDown, or Deserted once all who waited have been refused."""
+        store, queue = self._store, self._group.queue
+        while queue.asking is self._group:
+            oldest = next(iter(queue.waiting)).arrived
             self._claim = await store.gate.claim()
-            turn = await store.acquire(self.lock, trace)
-            if turn is Turn.DOUBT and await recovery.end_doubts(store, trace):
-                turn = await store.acquire(self.lock, trace)
-            if turn is not Turn.GRANTED:
-                await self._replay(final=True)
-                raise _busy(turn)
-        except BaseException:
-            store.gate.leave(self.lock.id)
-            raise
-        self._timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, self._slow)
-        return self
+            turn = await self._acquire(oldest)
+            if turn is Turn.DOUBT and await recovery.end_doubts(store, self._group.trace):
+                turn = await self._acquire(time.monotonic())
+            if turn is Turn.GRANTED:
+                self._group.gather()
+                self._timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, self._slow)
+                return self
+            late = max(oldest, time.monotonic() - store.timeouts.lock)
+            self._group.members = queue.remove() if turn is Turn.DOUBT else queue.remove(late)
+            await for_each(((each, turn) for each in self._group.members), _turn_away)
+            self.lock = Lock(self.lock.store, self.lock.mode, self.lock.keys)
+        raise Deserted
 
     async def __aexit__(self, *_: object) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._store.gate.leave(self.lock.id)
+        self._timer.cancel()
+        self._group.disband()
         self._store.ledger.release(self.lock)
 
-    async def _replay(self, *, final: bool) -> None:
-        if idempotency := self._write.idempotency:
-            view = await self._store.ledger.view(self._store.name, [], idempotency.name)
-            idempotency.check(view.binding, final=final)
+    async def _acquire(self, since: float) -> Turn:
+        seconds = since + self._store.timeouts.lock - time.monotonic()
+        return await self._store.ledger.acquire(self.lock, max(seconds, 0))
 
     def _slow(self) -> None:
         if self.phase is not Phase.IN_DOUBT:
@@ -77,43 +78,72 @@ class Lease:
         if not await self._store.ledger.append(self._store.name, closing, self.lock):
             raise _lost()
 
-    async def begin(
-        self, intent: Intent, replaced: Sequence[Version], unsent: Callable[[], Ending]
-    ) -> None:
-        """The fence. Raises Refusal, Replay or LedgerDown, and then the write must not be sent."""
-        store, write = self._store, self._write
+    async def begin(self, accepted: list[Accepted]) -> None:
+        """The fence. Only those that it leaves in `begun` may be sent. Raises LedgerDown."""
+        store = self._store
+        if not (accepted := [each for each in accepted if not each.member.answer.done()]):
+            return
+        openings = [each.account.open() for each in accepted]
         # Before the ledger reads its clock, so that our time runs out first.
         self.send_by = time.monotonic() + store.timeouts.write
-        self.phase, self.child = Phase.BEGUN, intent.child
-        binding = write.idempotency.begun(self.lock.id) if write.idempotency else None
-        principal = None if write.plan.origin.by_operator else write.call.principal.name
+        self.phase, self.child, self.begun = Phase.BEGUN, openings[0].intent.child, accepted
+        for each in accepted:
+            each.member.begun = True
         try:
-            opening = Opening(intent, binding, replaced, principal)
-            [fence] = await store.ledger.begin(self.lock, [opening], store.hold)
-        except LedgerDown:  # The intent may be on record all the same, and would keep the lock.
-            self._close_later(unsent().closing)
+            fences = await store.ledger.begin(self.lock, openings, store.hold)
+        except LedgerDown:  # The intents may be on record all the same, and would keep the lock.
+            unsent = ReadBack(Outcome.UNAVAILABLE)
+            self._close_later([each.account.close(unsent).closing for each in accepted])
             raise
-        if fence is Fence.BEGUN:
-            if not store.gate.holds(self._claim):  # The memory may have been under another name.
-                self.send_by = 0
-            return
-        self.phase = Phase.OPEN
-        if fence is Fence.SUSPENDED:
-            raise admission.suspended(write.call.principal)
-        if fence is Fence.BOUND:
-            await self._replay(final=True)
-        raise _lost()
+        if not store.gate.holds(self._claim):  # The memory may have been under another name.
+            self.send_by = 0
+        pairs = [*zip(accepted, fences, strict=True)]
+        self.begun = [each for each, fence in pairs if fence is Fence.BEGUN]
+        if len(self.begun) < len(accepted):
+            self.phase = Phase.BEGUN if self.begun else Phase.OPEN
+            await for_each(((e.member, f) for e, f in pairs if f is not Fence.BEGUN), _fenced_out)
 
-    def doubt(self, message: str) -> None:
-        """Keep the lock, and have others told at once that it is kept."""
+    def doubt(self, problem: str) -> None:
+        """Keep the lock, and have others told at once that it is kept. Send nothing more."""
+        if self.phase is not Phase.BEGUN:
+            return
+        unsent = [each for each in self.begun if not each.tried]
+        self.begun = [each for each in self.begun if each.tried]
+        self.leave_in_doubt(problem)
+        if unsent:
+            self._withdrawing = self._store.writes.detach(self._withdraw(unsent))
+
+    def leave_in_doubt(self, problem: str) -> None:
+        """Tell everyone whose write has begun that its outcome is unknown."""
+        store, message = self._store, f"The store {self._store.name} {problem}."
         if self.phase is Phase.BEGUN:
             self.phase = Phase.IN_DOUBT
-            self._store.ledger.mark(self.lock, "doubt")
-            self._store.meters.in_doubt.inc()
-            log.warning("the write %s is in doubt. %s", self.lock.id, message)
+            store.ledger.mark(self.lock, "doubt")
+            store.meters.in_doubt.inc(len(self.begun))
+            for each in self.begun:
+                log.warning("the write %s is in doubt. %s", each.member.id, message)
+        if len(self.begun) > 1:
+            message += " This write was one of several that were sent together."
+        for each in self.begun:
+            each.member.tell(Answer(Report(Outcome.UNKNOWN, message, entry=each.member.id)))
+
+    async def _withdraw(self, unsent: list[Accepted]) -> None:
+        """Those whose turn had not come need not wait for the doubt to end."""
+        store = self._store
+        message = f"The store {store.name} has not answered an earlier write."
+        endings = [e.account.close(ReadBack(Outcome.UNAVAILABLE, message=message)) for e in unsent]
+        closings = [ending.closing for ending in endings]
+        try:
+            recorded = await store.ledger.finish(self.lock, closings)
+        except LedgerDown:
+            recorded = False
+        if not recorded:
+            store.commons.chores.detach(recovery.persist(store, closings))
+        for each, ending in zip(unsent, endings, strict=True):
+            each.member.tell(Answer(ending.report))
 
     async def outlast(self) -> None:
-        """Return once the write can no longer land: its time is up, and its child has exited."""
+        """Return once no write can land any more: its time is up, and its child has exited."""
         store, child = self._store, self.child
         while (left := self.send_by + store.timeouts.settle - time.monotonic()) > 0:
             watched = child and store.settings.contained
@@ -124,30 +154,58 @@ class Lease:
             log.warning("store %s: stopping its server, which may still be writing", store.name)
             await store.upstream.stop_child(child)
 
-    async def finish(self, ending: Ending, unproven: Callable[[], Ending]) -> Report:
-        """Record the outcome and release the lock. If that fails, `unproven` is recorded later.
+    async def finish(self, reads: dict[Accepted, ReadBack]) -> None:
+        """Record the outcomes, release the lock, and only then answer.
 
-        Another write may then have come in between, so that the read-back proves nothing.
+        If they cannot be recorded, another write may come in between, so that the read-back
+        proves nothing. What is left to say is then recorded later.
         """
+        if self._withdrawing:
+            await self._withdrawing
+        endings = [each.account.close(read, each.member.told) for each, read in reads.items()]
         with suppress(LedgerDown):
-            if await self._store.ledger.finish(self.lock, [ending.closing]):
+            if await self._store.ledger.finish(self.lock, [each.closing for each in endings]):
                 self.phase = Phase.CLOSED
-                return ending.report
-        report, closing = unproven()
-        self._close_later(closing)
-        return report
+        if self.phase is not Phase.CLOSED:
+            endings = [e.account.close_unproven(read, e.member.told) for e, read in reads.items()]
+            self._close_later([each.closing for each in endings])
+        for each, ending in zip(reads, endings, strict=True):
+            self._answer(each, ending)
 
-    def _close_later(self, closing: Closing) -> None:
+    def _answer(self, accepted: Accepted, ending: Ending) -> None:
+        member, sent, report = accepted.member, accepted.sent, ending.report
+        if sent.delivery.lasting and report.outcome is Outcome.UNAVAILABLE:
+            report.advice = NO_USE
+        member.write.call.trace.backend_seconds = max(
+            member.write.call.trace.backend_seconds, self._group.trace.backend_seconds
+        )
+        member.tell(Answer(report, sent.result, sent.delivery.error))
+
+    def _close_later(self, closings: list[Closing]) -> None:
         self.phase = Phase.CLOSED
-        self._store.commons.chores.detach(recovery.persist(self._store, closing))
+        self._store.commons.chores.detach(recovery.persist(self._store, closings))
 
 
-def _busy(turn: Turn) -> Refusal:
+class Deserted(Exception):
+    """No write waits for the lock any more."""
+
+
+async def _turn_away(member: Member, turn: Turn) -> None:
+    member.write.call.trace.waited(time.monotonic() - member.arrived)
+    await member.check_replay(final=True)
     if turn is Turn.LATE:
-        return Refusal(Report(Outcome.BUSY, "Other writes hold the lock on what this one changes."))
+        raise Refusal(Report(Outcome.BUSY, "Other writes hold the lock on what this one changes."))
     message = "An earlier write got no answer and may still land, so this one was not sent."
     advice = "Try again in a few seconds; it can take a minute."
-    return Refusal(Report(Outcome.BUSY, message, advice=advice))
+    raise Refusal(Report(Outcome.BUSY, message, advice=advice))
+
+
+async def _fenced_out(member: Member, fence: Fence) -> None:
+    if fence is Fence.SUSPENDED:
+        raise admission.suspended(member.write.call.principal)
+    if fence is Fence.BOUND:
+        await member.check_replay(final=True)
+    raise _lost()
 
 
 def _lost() -> Refusal:

@@ -1,130 +1,164 @@
-"""Finds out what a write has left in the store."""
+"""Finds out what each write of a group has left in the store."""
 
 import asyncio
 import time
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from gateway.cel.expression import ExpressionError
-from gateway.coherence.write.request import Write
-from gateway.coherence.write.send import Sent
+from gateway.coherence.write.group import Group
+from gateway.coherence.write.member import Accepted
+from gateway.coherence.write.progress import ReadBack
 from gateway.packs.lookup import Address, targets_of
 from gateway.policy import verdict
-from gateway.policy.decision import Send
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal
 from gateway.policy.snapshot import Snapshot
-from gateway.stores.lookup import look_up
+from gateway.stores.lookup import look_up_each
 from gateway.tasks import off_loop
 from gateway.upstream.delivery import Fate
 from gateway.wire.jsontext import Json
 
 _RESTART_SECONDS = 3  # for a child that has exited to be started again
+_UNANSWERED = (Fate.ENDED, Fate.IN_DOUBT)
+_IN_COMPANY = (
+    "The store refused a call that carried this write and others. Its words are not shown, as they "
+    "may be about theirs. Read the items, then send what is still missing."
+)
 
 
-class ReadBack(NamedTuple):
-    outcome: Outcome
-    found: Snapshot | None = None  # None if it was not read
-    created: Mapping[str, Json] = {}  # the targets that the server assigned
-    acknowledged: bool = False
-    message: str = ""
+async def read_back(group: Group, begun: list[Accepted]) -> dict[Accepted, ReadBack]:
+    """Only once no write can land any more.
+
+    The lock is kept until each write shows or must have, even if no lookup is answered.
+    """
+    store, write = group.store, begun[0].member.write
+    reads = {each: _by_the_answer(each) for each in begun}
+    pending = [each for each, read in reads.items() if _may_have_changed(read)]
+    started, pause = time.monotonic(), 0.01
+    visible = started + write.policy.patience(write.plan.rule)  # With any, a write goes alone.
+    restarted = visible
+    if store.settings.command and any(each.sent.delivery.fate in _UNANSWERED for each in begun):
+        restarted += _RESTART_SECONDS
+    if visible > started and pending and _shows_no_sign(reads[pending[0]]):
+        await asyncio.sleep(visible - started)
+    with group.trace.step("read-back"):
+        while pending:
+            now, waiting = time.monotonic(), []
+            found = await look_again(group, pending, [reads[each].created for each in pending])
+            for each, after in zip(pending, found, strict=True):
+                read, whole = await _by_the_items(each, reads[each]._replace(found=after))
+                if not whole and now < (restarted if after is None else visible):
+                    waiting.append(each)
+                    continue
+                reads[each] = read
+                if read.outcome is Outcome.APPLIED:
+                    store.meters.visible.observe(time.monotonic() - started)
+            if pending := waiting:
+                await asyncio.sleep(min(pause, restarted - time.monotonic()))
+                pause = min(pause * 2, 0.25)
+    return reads
 
 
-async def read_back(write: Write, send: Send, sent: Sent) -> ReadBack:
-    """Only once the write can no longer land."""
-    store, fate, result = write.store, sent.delivery.fate, sent.result
-    before = send.before
+def _may_have_changed(read: ReadBack) -> bool:
+    return read.outcome.may_have_written or read.outcome is Outcome.CONFLICT
+
+
+def _shows_no_sign(read: ReadBack) -> bool:
+    """Whether nothing says what the write should have left, so that only time can tell."""
+    return bool(read.message)
+
+
+def _by_the_answer(accepted: Accepted) -> ReadBack:
+    """The outcome as far as the server's answer tells it."""
+    write, sent, plan = accepted.member.write, accepted.sent, accepted.send.plan
+    store, steps = write.store, len(accepted.send.calls)
     problem = f"The store {store.name} {sent.delivery.problem}."
-    if fate in (Fate.ENDED, Fate.IN_DOUBT):
-        found = await _look_when_visible(
-            write, before, {}, _RESTART_SECONDS if store.settings.command else 0
-        )
-        return ReadBack(Outcome.UNKNOWN, found, message=problem)
-    if result is None or not (sent.acknowledged or sent.unreadable):
+    if sent.delivery.fate in _UNANSWERED:
+        return ReadBack(Outcome.UNKNOWN, message=problem)
+    if not (sent.acknowledged or sent.unreadable):
         if sent.earlier:
-            found = await _look_when_visible(write, before, {})
-            message = f"Only the first {sent.earlier} of its {len(send.calls)} steps were made."
-            return ReadBack(Outcome.PARTIAL, found, message=message)
+            message = f"Only the first {sent.earlier} of its {steps} steps were made."
+            return ReadBack(Outcome.PARTIAL, message=message)
         if sent.refusal:  # It may have changed some items first.
-            return ReadBack(sent.refusal, await _look(write, before, {}))
-        if result is None:
+            return ReadBack(sent.refusal, message=_IN_COMPANY if sent.combined else "")
+        if sent.result is None:
             return ReadBack(Outcome.UNAVAILABLE, message=problem)
         return ReadBack(Outcome.INPUT_REQUIRED)
-
-    if sent.unreadable and (tried := sent.earlier + 1) < len(send.calls):
+    if sent.unreadable and sent.earlier + 1 < steps:
         store.log_failure(sent.unreadable)
-        found = await _look_when_visible(write, before, {})
-        message = f"Only the first {tried} of its {len(send.calls)} steps were sent."
-        return ReadBack(Outcome.PARTIAL, found, message=message)
-
-    created: dict[str, Json] = {}
+        message = f"Only the first {sent.earlier + 1} of its {steps} steps were sent."
+        return ReadBack(Outcome.PARTIAL, message=message)
+    read = ReadBack(Outcome.UNVERIFIED, acknowledged=not sent.unreadable)
     try:
         if sent.unreadable:
             raise sent.unreadable
-        if assigned := send.plan.rule.created:
-            most = write.policy.terms.most_keys
-            created = {t["key"]: t for t in targets_of(assigned, send.plan.scope(result), most)}
-        with write.call.trace.step("read-back"):
-            outcome, found = await _until_visible(write, send, result, created)
+        if assigned := plan.rule.created:
+            targets = targets_of(assigned, plan.scope(sent.result), write.policy.terms.most_keys)
+            read = read._replace(created={target["key"]: target for target in targets})
     except ExpressionError as error:
-        store.log_failure(error)
-        found = await _look_when_visible(write, before, created)
-        message = f"In checking it, {error}; tell the gateway's operator."
-        return ReadBack(Outcome.UNVERIFIED, found, created, not sent.unreadable, message)
-    return ReadBack(outcome, found, created, acknowledged=True)
+        return _unchecked(accepted, read, error)
+    return read
 
 
-async def _until_visible(
-    write: Write, send: Send, result: Json, created: Mapping[str, Json]
-) -> tuple[Outcome, Snapshot | None]:
-    """The lock is kept until the write shows or must have, even if no lookup is answered."""
-    before = send.before
-    if not write.plan.lookup or not (before.named or created):
-        rule = write.plan.rule
-        empty_batch = rule.keys and not (rule.created or write.plan.wholesale)
-        if (
-            empty_batch
-            and rule.expect
-            and rule.expect(send.plan.scope(result, before={}, after={}))
-        ):
-            return Outcome.UNCHANGED, None
-        return Outcome.UNVERIFIED, None
-    started, pause, patience = time.monotonic(), 0.01, write.policy.patience(write.plan.rule)
-    while True:
-        last = time.monotonic() - started >= patience
-        outcome, whole = Outcome.UNVERIFIED, False
-        if (after := await _look(write, before, created)) is not None:
-            size = write.plan.size + 2 * after.size()
-            outcome, whole = await off_loop(size, verdict.read_back, send, result, after)
-        if last or whole:
-            if outcome is Outcome.APPLIED:
-                write.store.meters.visible.observe(time.monotonic() - started)
-            return outcome, after
-        await asyncio.sleep(min(pause, started + patience - time.monotonic()))
-        pause = min(pause * 2, 0.25)
-
-
-async def _look_when_visible(
-    write: Write, before: Snapshot, created: Mapping[str, Json], retrying: float = 0
-) -> Snapshot | None:
-    """For a write of which nothing says what it should have left."""
-    await asyncio.sleep(write.policy.patience(write.plan.rule))
-    deadline = time.monotonic() + (retrying if write.plan.addresses() else 0)
-    while (found := await _look(write, before, created)) is None and time.monotonic() < deadline:
-        await asyncio.sleep(0.1)
-    return found
-
-
-async def _look(write: Write, before: Snapshot, created: Mapping[str, Json]) -> Snapshot | None:
-    if not (lookup := write.plan.lookup) or not (before.named or created):
-        return None
-    addresses = {key: item.address for part in before for key, item in part.items() if item.address}
-    for key, target in created.items():
-        addresses.setdefault(key, Address(lookup, target))
+async def _by_the_items(accepted: Accepted, read: ReadBack) -> tuple[ReadBack, bool]:
+    """The outcome, given what was found; and whether waiting for more to show is needless."""
+    send, sent, after = accepted.send, accepted.sent, read.found
+    plan, result = send.plan, sent.result or {}
+    readable = bool(plan.lookup and (send.before.named or read.created))
+    if sent.combined and sent.refusal and after is not None:
+        return await _of_a_refused_call(accepted, read, after), True
+    if not read.acknowledged or read.message:
+        return read, after is not None or not readable or bool(sent.refusal)
     try:
-        found = await look_up(write.store, addresses, write.call.trace)
-    except Refusal:
-        return None
+        if after is not None:
+            size = plan.size + 2 * after.size()
+            outcome, whole = await off_loop(size, verdict.read_back, send, result, after)
+            return read._replace(outcome=outcome), whole
+        if not readable and verdict.was_needless(plan, result):
+            return read._replace(outcome=Outcome.UNCHANGED), True
+    except ExpressionError as error:
+        return _unchecked(accepted, read, error), False
+    return read, not readable
+
+
+async def _of_a_refused_call(accepted: Accepted, read: ReadBack, after: Snapshot) -> ReadBack:
+    """A combined call may have been refused half-way, after this write's part of it was made."""
+    send = accepted.send
+    if accepted.sent.earlier + 1 == len(send.calls) and (send.wanted or send.plan.rule.expect):
+        with suppress(ExpressionError):
+            outcome, _ = await off_loop(2 * after.size(), verdict.read_back, send, {}, after)
+            if outcome is Outcome.APPLIED:
+                return ReadBack(outcome, after, acknowledged=True)
+    return read
+
+
+def _unchecked(accepted: Accepted, read: ReadBack, error: ExpressionError) -> ReadBack:
+    accepted.member.write.store.log_failure(error)
+    return read._replace(message=f"In checking it, {error}; tell the gateway's operator.")
+
+
+async def look_again(
+    group: Group, writes: Sequence[Accepted], created: Sequence[Mapping[str, Json]] = ()
+) -> list[Snapshot | None]:
+    """What each write's items hold now; None where that cannot be read."""
+    wanted = []
+    for each, assigned in zip(writes, created or [{}] * len(writes), strict=True):
+        before, lookup = each.send.before, each.send.plan.lookup
+        addresses = {key: i.address for part in before for key, i in part.items() if i.address}
+        for key, target in assigned.items() if lookup else ():
+            assert lookup
+            addresses.setdefault(key, Address(lookup, target))
+        wanted.append(addresses)
+    found = await look_up_each(group.store, wanted, group.trace)
+    return [
+        None if isinstance(now, Refusal) or not now.named else _like(each.send.before, now)
+        for each, now in zip(writes, found, strict=True)
+    ]
+
+
+def _like(before: Snapshot, found: Snapshot) -> Snapshot:
+    """With the same items named, and the same taken."""
     if not before.taken:
         return found
     named = {key: item for key, item in found.named.items() if key not in before.taken}

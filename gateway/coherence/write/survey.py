@@ -1,8 +1,11 @@
-"""All that a decision needs, gathered under the write's lock from the server and the ledger."""
+"""All that a decision needs, gathered under the lock from the server and the ledger."""
 
-from typing import NamedTuple
+import asyncio
 
+from gateway.coherence.write.group import Group, for_each
 from gateway.coherence.write.lease import Lease
+from gateway.coherence.write.member import Member
+from gateway.coherence.write.progress import Survey
 from gateway.coherence.write.request import Write
 from gateway.ledger.base import Closing, Journal, View, new_id
 from gateway.ledger.rows import Entry, slot
@@ -12,46 +15,73 @@ from gateway.policy.presented import Presented
 from gateway.policy.report import Refusal
 from gateway.policy.snapshot import Snapshot
 from gateway.stores import notes, records, recovery
-from gateway.stores.lookup import look_up
+from gateway.stores.lookup import look_up, look_up_each
 from gateway.stores.store import Store
 from gateway.telemetry.trace import Trace
 
-
-class Survey(NamedTuple):
-    found: Snapshot
-    presented: Presented
-    view: View
-    hides: dict[str, list[str]]  # see notes.hidden
-    child: str | None
-    wholesale: bool  # The write may change items that were not found.
+_Found = tuple[Snapshot, bool]  # as `look_before` gives it
 
 
-async def survey(write: Write, lease: Lease) -> Survey:
-    store, policy, plan, trace = write.store, write.policy, write.plan, write.call.trace
+async def survey(group: Group, lease: Lease) -> dict[Member, Survey]:
+    """A member whose items cannot be read is refused alone. Raises Refusal or LedgerDown."""
+    store, trace = group.store, group.trace
     with trace.step("lookup"):
-        found, wholesale = await look_before(store, plan, trace)
-        view = await _view(write, found)
-        if view.orphans and await recovery.close_under(store, lease.lock, view.orphans, trace):
+        found = await _look(group)
+        views = await _views(store, found)
+        orphans = next(iter(views.values())).orphans if views else []
+        if orphans and await recovery.close_under(store, lease.lock, orphans, trace):
             # One may have landed as its child was being stopped.
-            found, wholesale = await look_before(store, plan, trace)
-            view = await _view(write, found)
-    if write.idempotency:
-        write.idempotency.check(view.binding, final=True)
-    if plan.lookup:
-        found, drifted = records.attributed(policy, view, found)
-        if drifted:
-            await _record_drift(write, lease, view, found, drifted)
-    else:
-        found = Snapshot({key: records.counted(policy, view, key) for key in plan.targets})
+            found = await _look(group)
+            views = await _views(store, found)
+    if not found:
+        return {}
+    child = await store.child()
+    surveys: dict[Member, Survey] = {}
+    on_record: set[str] = set()  # the keys whose drift has been recorded
 
-    noted = notes.held(view, found) if write.reader else None
-    hides = {}
-    if noted is not None and not policy.terms.enforced:
-        noted = notes.as_if_enforced(noted, found, hides := await notes.hidden(store, found))
-    presented = Presented.of(plan, found, noted)
-    if presented.tokens:
-        presented = await with_bases(store, store.ledger, found, presented)
-    return Survey(found, presented, view, hides, await store.child(), wholesale)
+    async def step(member: Member, view: View) -> None:
+        write, (items, wholesale) = member.write, found[member]
+        if write.idempotency:
+            write.idempotency.check(view.binding, final=True)
+        if write.plan.lookup:
+            items, drifted = records.attributed(write.policy, view, items)
+            if drifted := {key: old for key, old in drifted.items() if key not in on_record}:
+                await _record_drift(write, lease, view, items, drifted)
+                on_record.update(drifted)
+        else:
+            keys = write.plan.targets
+            items = Snapshot({key: records.counted(write.policy, view, key) for key in keys})
+        presented, hides = await _presented(write, view, items)
+        surveys[member] = Survey(items, presented, view, hides, child, wholesale)
+
+    await for_each(views.items(), step)
+    return surveys
+
+
+async def _look(group: Group) -> dict[Member, _Found]:
+    """The members' items, by as few calls as their lookups allow."""
+    store, members = group.store, [each for each in group.members if not each.answer.done()]
+    found: dict[Member, _Found] = {}
+
+    async def step(member: Member, items: Snapshot | Refusal | None) -> None:
+        plan = member.write.plan
+        if isinstance(items, Refusal):
+            raise items
+        # Another's damaged item may have hidden this one, which changes what its writer is told.
+        hidden = items and not plan.origin.by_operator and any(i.hidden for i in items.items())
+        if items is None or hidden:
+            found[member] = await look_before(store, plan, group.trace)
+        else:
+            found[member] = items, plan.wholesale
+
+    together: list[Snapshot | Refusal | None] = [None] * len(members)
+    if len(members) > 1:
+        wanted = [each.write.plan.addresses() for each in members]
+        together[:] = await look_up_each(
+            store, wanted, group.trace, members[0].write.plan.rule.takes
+        )
+    await for_each(zip(members, together, strict=True), step)
+    return found
 
 
 async def look_before(store: Store, plan: Plan, trace: Trace) -> tuple[Snapshot, bool]:
@@ -76,12 +106,35 @@ async def with_bases(
     return presented.with_bases({each.key: each.content for each in kept if each})
 
 
-async def _view(write: Write, found: Snapshot) -> View:
-    slots = [*map(slot, found.canonical_keys() or write.plan.targets)]
-    if write.reader:
-        slots.append(notes.UNREAD)
-    binding = write.idempotency.name if write.idempotency else None
-    return await write.store.ledger.view(write.store.name, slots, binding, reader=write.reader)
+async def _presented(
+    write: Write, view: View, found: Snapshot
+) -> tuple[Presented, dict[str, list[str]]]:
+    """What the writer has seen; and, in observe mode, what `notes.hidden` gives."""
+    store, noted, hides = write.store, notes.held(view, found) if write.reader else None, {}
+    if noted is not None and not write.policy.terms.enforced:
+        noted = notes.as_if_enforced(noted, found, hides := await notes.hidden(store, found))
+    presented = Presented.of(write.plan, found, noted)
+    if presented.tokens:
+        presented = await with_bases(store, store.ledger, found, presented)
+    return presented, hides
+
+
+async def _views(store: Store, found: dict[Member, _Found]) -> dict[Member, View]:
+    """One view serves all members that have no idempotency key and no notes."""
+    slots: dict[tuple[str | None, str | None], list[str]] = {}
+    asked = []
+    for member, (items, _) in found.items():
+        write = member.write
+        asked.append(own := (write.idempotency.name if write.idempotency else None, write.reader))
+        wanted = slots.setdefault(own, [notes.UNREAD] if write.reader else [])
+        wanted += map(slot, items.canonical_keys() or write.plan.targets)
+    asking = [
+        store.ledger.view(store.name, wanted, binding, reader=reader)
+        for (binding, reader), wanted in slots.items()
+    ]
+    answers = [await asking[0]] if len(asking) == 1 else await asyncio.gather(*asking)
+    views = dict(zip(slots, answers, strict=True))
+    return {member: views[own] for member, own in zip(found, asked, strict=True)}
 
 
 async def _record_drift(

@@ -1,115 +1,80 @@
-"""The guarded write. docs/request.md follows a request through it."""
+"""The guarded write. docs/request.md follows a request through it.
+
+Writes that wait for one lock and touch different items go as a group, with one lookup, one Begin,
+one read-back and one Finish. A lone write is a group of one.
+"""
 
 import asyncio
 import logging
+from contextlib import suppress
 from functools import partial
+from weakref import WeakKeyDictionary
 
-from gateway.coherence import admission
 from gateway.coherence.reply import Answer
-from gateway.coherence.write.account import Account
-from gateway.coherence.write.lease import Lease, Phase
-from gateway.coherence.write.readback import ReadBack, read_back
+from gateway.coherence.write.decide import decide_each
+from gateway.coherence.write.group import Group, Queue
+from gateway.coherence.write.lease import Deserted, Lease, Phase
+from gateway.coherence.write.member import Member, refuse_all
+from gateway.coherence.write.readback import read_back
 from gateway.coherence.write.request import Write
 from gateway.coherence.write.send import send
-from gateway.coherence.write.survey import Survey, survey
+from gateway.coherence.write.survey import survey
 from gateway.ledger.base import LedgerDown
-from gateway.policy.decision import Decision, Send, corrected, decide
-from gateway.policy.outcome import Outcome, Reason
+from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report
-from gateway.stores import notes, records
-from gateway.stores.store import NO_USE
-from gateway.tasks import off_loop
-from gateway.upstream.delivery import Fate
+from gateway.stores.store import Store
 
 log = logging.getLogger(__name__)
 
-
-class _Caller:
-    """Is told once. It may hear `unknown`, or hang up, long before its write has ended."""
-
-    def __init__(self, write: Write, lease: Lease) -> None:
-        self._write, self._lease = write, lease
-        self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self.told: Report | None = None
-
-    def tell(self, answer: Answer) -> None:
-        if not self.told:
-            self.told = answer.report
-            self._write.store.meters.count(self._write.plan.tool.name, answer.report)
-            if not self.answer.done():
-                self.answer.set_result(answer)
-
-    def doubt(self, problem: str) -> None:
-        message = f"The store {self._write.store.name} {problem}."
-        self._lease.doubt(message)
-        self.tell(Answer(Report(Outcome.UNKNOWN, message, entry=self._lease.lock.id)))
-
-    def ended(self, task: asyncio.Task[None]) -> None:
-        """However the write's task ended, the caller gets an answer."""
-        error = asyncio.CancelledError() if task.cancelled() else task.exception()
-        if error is None:
-            return
-        if self._lease.phase is not Phase.OPEN and not isinstance(error, (Refusal, LedgerDown)):
-            log.error("the write %s was interrupted", self._lease.lock.id, exc_info=error)
-            self.doubt("was being written when the gateway was interrupted")
-        elif not self.answer.done():
-            interrupted = Refusal(Report(Outcome.UNAVAILABLE, "The gateway was interrupted."))
-            self.answer.set_exception(error if isinstance(error, Exception) else interrupted)
+_queues: WeakKeyDictionary[Store, Queue] = WeakKeyDictionary()
 
 
 async def guarded_write(write: Write) -> Answer:
     """Raises Refusal, Replay, LedgerDown or ExpressionError only if nothing was sent."""
-    lease = Lease(write)
-    caller = _Caller(write, lease)
-    task = write.store.writes.start(_carry_out(write, lease, caller))
-    task.add_done_callback(caller.ended)
+    store, member, queue = write.store, Member(write), _queue_for(write)
+    await member.check_replay(final=False)
+    await store.gate.enter(member.id, store.timeouts.lock)
+    queue.add(member)
     try:
-        return await caller.answer
+        return await member.answer
     finally:
-        if lease.phase is Phase.OPEN:  # Once it has begun, a caller that goes away cancels nothing.
-            task.cancel()
+        if not member.begun:  # Once it has begun, a caller that goes away cancels nothing.
+            queue.leave(member)
+            store.gate.leave(member.id)
 
 
-async def _carry_out(write: Write, lease: Lease, caller: _Caller) -> None:
-    store, plan = write.store, write.plan
-    async with lease:
-        seen = await survey(write, lease)
-        size = plan.size + seen.found.size() + seen.presented.size
-        decided = await off_loop(size, decide, write.policy, plan, seen.found, seen.presented)
-        await _take_note(write, seen, decided)
-        if isinstance(decided, Refusal):
-            raise decided
-        if (rate := store.settings.rate_limits.items) and not plan.origin.by_operator:
-            await admission.check_items(store, plan.principal, rate, corrected(decided))
-
-        account = Account(write, lease.lock.id, seen, decided)
-        replaced = records.versions(store, decided.before.items())
-        await lease.begin(
-            account.intent(), replaced, partial(account.close, ReadBack(Outcome.UNAVAILABLE))
-        )
-
-        sent = await send(write, lease, decided.calls, overdue=caller.doubt)
-        if sent.delivery.fate is Fate.IN_DOUBT:
-            caller.doubt(sent.delivery.problem)
-            await lease.outlast()
-
-        read = await read_back(write, decided, sent)
-        report = await lease.finish(
-            account.close(read, caller.told), partial(account.close_unproven, read, caller.told)
-        )
-        if sent.delivery.lasting and report.outcome is Outcome.UNAVAILABLE:
-            report.advice = NO_USE
-        caller.tell(Answer(report, sent.result, sent.delivery.error))
+async def _carry_out(group: Group, lease: Lease) -> None:
+    with suppress(Deserted):
+        async with lease:
+            surveys = await survey(group, lease)
+            accepted = await decide_each(group, surveys)
+            await lease.begin(accepted)
+            if lease.begun:
+                await send(group, lease)
+                await lease.finish(await read_back(group, lease.begun))
 
 
-async def _take_note(write: Write, seen: Survey, decided: Decision) -> None:
-    """Of a precondition that failed, whether or not the write is refused for it."""
-    meters = write.store.meters
-    objection = decided.waived if isinstance(decided, Send) else decided.report
-    blind = isinstance(decided, Send) and decided.blind
-    if blind or (objection and objection.reason is Reason.BLIND_RETRY):
-        meters.blind_retries.inc()
-    if objection:
-        if isinstance(decided, Send):
-            meters.objection(write.plan.tool.name, objection)
-        await notes.after_refusal(write.store, write.call, seen.presented, objection)
+def _queue_for(write: Write) -> Queue:
+    """Where each item has a lock of its own, no two writes wait for the same one."""
+    if write.policy.pack.isolation == "key":
+        return Queue(_start)
+    return _queues.get(write.store) or _queues.setdefault(write.store, Queue(_start))
+
+
+def _start(group: Group) -> asyncio.Task[None]:
+    task = group.store.writes.start(_carry_out(group, lease := Lease(group)))
+    task.add_done_callback(partial(_ended, group, lease))
+    return task
+
+
+def _ended(group: Group, lease: Lease, task: asyncio.Task[None]) -> None:
+    """However a group's task ended, each caller gets an answer."""
+    if (error := asyncio.CancelledError() if task.cancelled() else task.exception()) is None:
+        return
+    if lease.phase is not Phase.OPEN and not isinstance(error, (Refusal, LedgerDown)):
+        log.error("the writes under the lock %s were interrupted", lease.lock.id, exc_info=error)
+        lease.leave_in_doubt("was being written when the gateway was interrupted")
+    if not isinstance(error, Exception):
+        error = Refusal(Report(Outcome.UNAVAILABLE, "The gateway was interrupted."))
+    waiting = group.queue.remove() if group.queue.asking is group else []
+    refuse_all([*group.members, *waiting], error)
