@@ -21,7 +21,8 @@ from gateway.wire.messages import RpcError
 
 log = logging.getLogger(__name__)
 
-_CONNECT_SECONDS = 120  # a launcher may have to download the server first
+_CONNECT_SECONDS = 120
+FIRST_START_SECONDS = 1800  # A launcher may have to download the server first.
 _LONGEST_BACK_OFF = 5
 _STARTING = "is starting"
 
@@ -147,7 +148,8 @@ class Upstream:
             self.before_start = None
         connection = Connection()
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
+            first = self._backend.command and not self._current
+            async with asyncio.timeout(FIRST_START_SECONDS if first else _CONNECT_SECONDS):
                 await self._transport.open(connection)
         except BaseException as error:
             if hasattr(connection, "channel"):
