@@ -10,6 +10,7 @@ from gateway.ledger.base import Closing, Opening
 from gateway.ledger.journal import timestamp
 from gateway.ledger.rows import Entry, Intent, slot
 from gateway.policy import conflict, verdict
+from gateway.policy.again import written_again
 from gateway.policy.conflict import Objection
 from gateway.policy.decision import Send
 from gateway.policy.origin import Restore
@@ -44,6 +45,7 @@ class Account:
             taken=[*before.taken] or None,
             not_kept=records.too_large_to_keep(write.store, before.items()),
             chat=write.call.chat,
+            again=written_again(plan, survey.found) if write.store.settings.history else None,
             reverts=plan.origin.reverts if isinstance(plan.origin, Restore) else None,
         )
 
@@ -99,6 +101,7 @@ class Account:
             after=after.revisions(),
             not_kept=records.too_large_to_keep(write.store, [*self._before.items(), *changed]),
         )
+        entry = self._with_items_left_out(entry)
         known = records.records(write.policy, self._generation, entry.id, after.items())
         if report.outcome is Outcome.FAILED:  # Any caller can fail on ever new keys.
             for item in after.items():
@@ -123,6 +126,15 @@ class Account:
         # A ledger that has lost the intent has lost these with it.
         ending.closing.versions = records.versions(self._write.store, self._before.items())
         return ending
+
+    def _with_items_left_out(self, entry: Entry) -> Entry:
+        """A merged create sends nothing for an item that is there, but its author wrote it too."""
+        if not entry.again or not self._send.merged:
+            return entry
+        found = self._survey.found.revisions()
+        same = {key: found[key] for key in entry.again.keys() - entry.keys}
+        before, after = same | (entry.before or {}), same | (entry.after or {})
+        return entry._replace(keys=[*entry.keys, *same], before=before, after=after)
 
     def _under_canonical_keys(self, entry: Entry, after: Snapshot) -> Entry:
         """File each item that the write made under its canonical key, not the call's spelling."""
