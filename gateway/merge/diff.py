@@ -7,7 +7,7 @@ from typing import Any
 from rapidfuzz.distance import Postfix, Prefix
 
 from gateway.merge.alignment import MAX_LINES, Hunk, hunks, lines, too_long
-from gateway.merge.three_way import are_sets, elements, same
+from gateway.merge.three_way import are_sets, elements, plain, same
 from gateway.wire import jsontext
 
 _WIDTH = 1000  # characters shown of a line that changed
@@ -83,7 +83,10 @@ def _set_rows(path: str, was: dict[bytes, Any], now: dict[bytes, Any]) -> Iterat
 
 
 def _text_rows(path: str, old: str, new: str, context: int) -> Iterator[str]:
-    skipped = 0
+    respelled = plain(old) == plain(new) and old != new
+    old, new, skipped = plain(old), plain(new), 0
+    if respelled:
+        yield f"\\ Only line ends or a BOM changed{path and ' in '}{path}"
     if too_long(old, new):  # Splitting it all would hold the GIL, so show from the first change.
         start = old.rfind("\n", 0, Prefix.similarity(old, new)) + 1
         skipped = old.count("\n", 0, start)

@@ -24,11 +24,11 @@ class Change:
         self._plan, self._found = plan, found
         self._parts: dict[str, dict[object, Part]] | None = None
 
-    def _parts_of(self, item: Item) -> list[Part]:
+    def parts_of(self, item: Item) -> list[Part]:
         if self._parts is None:
             self._parts = self._named_parts()
         parts = [*self._parts.get(item.key, {}).values()]
-        pieces = sum(len(p.removes) for p in parts if isinstance(p.place(item.content), str))
+        pieces = sum(len(p.removes) for p in parts if isinstance(p.within(item.content), str))
         return parts if pieces <= _MOST_PIECES else []
 
     def _named_parts(self) -> dict[str, dict[object, Part]]:
@@ -40,19 +40,20 @@ class Change:
             for each in targets_of(merge.parts, self._plan.scope(), 10_000):
                 if item := self._found.named.get(each["key"]):
                     field, removes = each.get("field"), each.get("removes", [])
-                    part = parts[item.key].setdefault((field, bool(removes)), Part(field, [], []))
+                    empty = Part(field, [], [], each.get("at") == "end")
+                    part = parts[item.key].setdefault((field, bool(removes)), empty)
                     part.removes.extend(removes)
                     part.adds.extend(each.get("adds", []))
         return parts
 
     def is_patch(self, item: Item) -> bool:
-        return bool(self._parts_of(item))
+        return bool(self.parts_of(item))
 
     def undoes_nothing(self, item: Item, content: Any) -> bool:
         """Whether the call, made on this content, would change only what it names."""
         if self._plan.rule.kind == "append":
             return True
-        parts = self._parts_of(item)
+        parts = self.parts_of(item)
         return bool(parts) and all(part.applies_to(content) for part in parts)
 
     def is_convergent(self, presented: Presented) -> bool:
@@ -65,7 +66,7 @@ class Change:
             if item.key in presented.bases
             else part.only_seems_made(item.content)
             for item in self._found.named.values()
-            for part in self._parts_of(item)
+            for part in self.parts_of(item)
         )
 
     def onto(self, stale: list[Item], presented: Presented) -> Plan:
@@ -86,11 +87,8 @@ class Change:
 
     def _whole_text(self, argument: str, item: Item, presented: Presented) -> Plan:
         plan, note = self._plan, presented.notes.get(item.key)
-        texts = base, _, mine = (
-            presented.bases[item.key],
-            item.content,
-            plan.arguments.get(argument),
-        )
+        base, mine = presented.bases[item.key], plan.arguments.get(argument)
+        texts = base, item.content, mine
         if len(self._found.named) > 1 or not all(isinstance(each, str) for each in texts):
             raise Collision("it is not one text")
         if presented.by_notes and note and note.since is not Since.NOTHING:
@@ -102,7 +100,7 @@ class Change:
 
     def _check_parts(self, item: Item, base: Any) -> None:
         sets = item.address.lookup.sets if item.address else ()
-        if not (parts := self._parts_of(item)):
+        if not (parts := self.parts_of(item)):
             raise Collision("its rule does not say how")
         if self._plan.rule.kind == "append" and not only_added(base, item.content, sets):
             raise Collision("something has been removed")

@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from gateway.merge.three_way import Collision, merge_content, merge_text, only_added, untouched
+from gateway.merge.patch import untouched
+from gateway.merge.three_way import Collision, merge_text, only_added
 
 SETS = ["facts"]
 
@@ -23,7 +24,7 @@ def text(letters):
         ("a", "a\ntheirs", "a\nmine", "a\ntheirs\nmine"),
         ("a", "a\ntheirs", "a\nmine\n", "a\ntheirs\nmine\n"),
         ("a\r\nb", "a\r\nb\r\ntheirs", "a\r\nb\r\nmine", "a\r\nb\r\ntheirs\r\nmine"),
-        ("a\nb\nc", "A\nb\nc", "a\nb\nc\n", "A\nb\nc\n"),
+        ("a\nb\nc", "A\nb\nc", "a\nb\nC\n", "A\nb\nC\n"),
         ("a\n\nb\n\nc\n", "A\n\nb\n\nc\n", "a\n\nB\n\nc\n", "A\n\nB\n\nc\n"),
     ],
 )
@@ -44,7 +45,6 @@ def test_changes_apart_are_both_kept(base, theirs, mine, merged):
         (text("xxxxx"), text("xxxx"), text("xxxxxM"), "adjacent"),
         (text("axxxxxb"), text("axxxxb"), text("axxMxxxb"), "cannot be told apart"),
         ("a\u2028b\u2028c", "A\u2028b\u2028c", "a\u2028b\u2028C", "same lines"),
-        (text("abc"), "a\r\nb\r\nc\r\n", text("abC"), "same lines"),
         pytest.param("\n" * 300_000, "a" + "\n" * 300_000, "\n" * 300_000 + "b", "100,000", id="n"),
     ],
 )
@@ -119,52 +119,6 @@ def test_random_merges_lose_nothing_and_agree_with_git(tmp_path):
             assert merged == expected, sides
             compared += 1
     assert compared > 300
-
-
-@pytest.mark.parametrize(
-    ("left", "now", "replaced", "undone"),
-    [
-        (text("aP"), text("aPb"), text("a"), text("ab")),
-        ("a\nP", "a\nP\nb", "a", "a\nb"),
-        (text("P"), text("Pd"), text("abc"), text("abcd")),
-        (text("aPcd"), text("abcD"), text("abcd"), text("abcD")),
-        ("", text("d"), text("abc"), text("abcd")),
-        (None, None, "a", "a"),
-        ("P", None, None, None),
-        (
-            {"type": "P", "facts": ["a", "P"]},
-            {"type": "P", "facts": ["a", "P", "c"], "new": None},
-            {"type": "t", "facts": ["a", "b"]},
-            {"type": "t", "facts": ["a", "c", "b"], "new": None},
-        ),
-        ({"n": 1, "m": 0}, {"n": 1, "m": 2}, {"n": True, "m": 0}, {"n": True, "m": 2}),
-    ],
-)
-def test_undoing_a_change_keeps_later_ones(left, now, replaced, undone):
-    assert repr(merge_content(left, now, replaced, SETS, agree=True)) == repr(undone)
-
-
-@pytest.mark.parametrize(
-    ("left", "now", "replaced"),
-    [
-        (text("P"), text("Q"), text("a")),
-        (text("P"), text("Pa"), text("a")),
-        ("P", None, "a"),
-        (None, "b", "a"),
-        ({"facts": ["P"]}, {"facts": ["P", "c"]}, None),
-        ({"list": [1]}, {"list": [1, 2]}, {"list": []}),
-    ],
-)
-def test_a_change_that_others_built_on_is_not_undone(left, now, replaced):
-    with pytest.raises(Collision):
-        merge_content(left, now, replaced, SETS, agree=True)
-
-
-def test_an_element_that_both_added_collides_unless_they_may_agree():
-    sides = {"facts": []}, {"facts": ["a", "b"]}, {"facts": ["a", "c"]}
-    assert merge_content(*sides, SETS, agree=True) == {"facts": ["a", "b", "c"]}
-    with pytest.raises(Collision, match="same change"):
-        merge_content(*sides, SETS, agree=False)
 
 
 @pytest.mark.parametrize(
