@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from gateway.ledger.base import Closing, Lane, LedgerDown, new_id
 from gateway.ledger.rows import Entry
+from gateway.policy.discretion import without_content
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report
 from gateway.stores.call import Call
@@ -24,7 +25,10 @@ def rivals(report: Report | None) -> list[str] | None:
 async def record_refusal(
     store: Store, call: Call, tool: str, refusal: Refusal, keys: Iterable[str] = ()
 ) -> None:
-    """Give the report its `entry`, unless the ledger is down: nothing was sent, so it can be."""
+    """Give the report its `entry`, unless the ledger is down: nothing was sent, so it can be.
+
+    The journal has all that the report said. The caller is left with what it may hear.
+    """
     report = refusal.report
     entry = Entry(
         *(new_id(), store.name, call.principal.name, tool, report.outcome),
@@ -33,7 +37,10 @@ async def record_refusal(
         reason=refusal.reason,
         convergent=report.convergent,
         rivals=rivals(report),
+        chat=call.chat,
     )
+    if not store.access.holds(call.principal, "read"):
+        refusal.report = report = without_content(report)
     lane: Lane = "conflicts" if report.outcome is Outcome.CONFLICT else "refusals"
     if report.outcome is Outcome.FORBIDDEN:
         store.meters.forbidden.inc()

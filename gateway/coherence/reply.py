@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from gateway.policy.access import Principal
+from gateway.policy.discretion import without_content
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Report
-from gateway.policy.rules import Terms
+from gateway.policy.rules import Policy, Terms
 from gateway.policy.tools.tool import Tool
 from gateway.wire import messages as mcp
 from gateway.wire.jsontext import Json, member, without
@@ -21,6 +23,15 @@ class Answer(NamedTuple):
     report: Report
     result: Json | None = None
     error: RpcError | None = None
+
+
+def reply_to(policy: Policy, principal: Principal, tool: Tool, answer: Answer) -> Json:
+    """Raises RpcError. A server's words may quote what it holds, so they go only to readers."""
+    report, _, error = answer
+    asks = report.outcome is Outcome.INPUT_REQUIRED or (error and error.code in _FOR_THE_CLIENT)
+    if policy.may_read(principal) or (asks and report.outcome is not Outcome.PARTIAL):
+        return reply(policy.terms, tool, answer)
+    return without_content(report).attach(None, tool.report_field)
 
 
 def reply(terms: Terms, tool: Tool, answer: Answer) -> Json:

@@ -24,6 +24,11 @@ _HAPPENED = {
     Reason.BACKEND: "was changed by {who} first, and the store itself refused your write",
     Reason.BLIND_RETRY: "was changed by {who}, and you repeated your refused call unchanged",
 }
+_SHARED = (
+    "Two different texts of it have had one revision, which does not happen by chance, so tell "
+    "whoever you work for. A read's revision will not do for it. If your change is right for what "
+    "is below, send it with the whole revision below as `{argument}`."
+)
 
 
 class Objection(NamedTuple):
@@ -56,8 +61,10 @@ def report(
     undone = [item for item in items if not change.undoes_nothing(item, item.content)]
     repeatable = reason in (Reason.STALE, Reason.BLIND_RETRY)
     shown = _shown(policy, plan, presented, items, {i.key for i in undone if repeatable})
-    convergent = change.is_convergent(presented)
-    if repeatable and all("revision" in each for each in shown):
+    convergent, reads = change.is_convergent(presented), policy.may_read(plan.principal)
+    if reads and reason is Reason.STALE and any(item.proof for item in items):
+        step = _SHARED.format(argument=plan.tool.if_match)
+    elif repeatable and all("revision" in each for each in shown):
         step = _with_the_revision(policy, plan, change, undone, convergent)
     else:
         step = _next_step(plan, presented, objection, bool(others))
@@ -65,21 +72,19 @@ def report(
         "The store already holds what you meant to write, so you are done, unless your change "
         "was to come on top of theirs, as in counting. If it was:"
     )
-    happened = f"Your write was not made: {_what_happened(objection)}"
-    message = _join(happened, *((done,) if convergent else (batch,)), step)
+    happened = f"Your write was not made: {_what_happened(objection, reads)}"
+    message = _join(happened, done if convergent and reads else batch, step)
     return Report(Outcome.CONFLICT, message, shown, reason, convergent)
 
 
-def merged_items(policy: Policy, plan: Plan, items: list[Item], presented: Presented) -> list[Json]:
+def merged_items(items: list[Item], presented: Presented) -> list[Json]:
     room, shown = _MOST_MERGED, []
     for item in items:
-        facts = {"key": item.key, **_author(item)}
-        if policy.access.holds(plan.principal, "read"):
-            changes = _changes(item, presented)
-            if len(changes) > room:
-                changes = changes[:room].rpartition("\n")[0] + "\n\\ Read it to see the rest"
-            room, facts["changes"] = max(room - len(changes), 0), changes
-        shown.append(facts)
+        changes = _changes(item, presented)
+        if len(changes) > room:
+            changes = changes[:room].rpartition("\n")[0] + "\n\\ Read it to see the rest"
+        room = max(room - len(changes), 0)
+        shown.append({"key": item.key, **_author(item), "changes": changes})
     return shown
 
 
@@ -123,12 +128,12 @@ def _missing_precondition(plan: Plan, presented: Presented, items: list[Item]) -
     return f"{problem} Read each one whole, then pass their revisions, separated by commas."
 
 
-def _what_happened(objection: Objection) -> str:
+def _what_happened(objection: Objection, names_writer: bool) -> str:
     reason, items = objection
     if not items:
         return "the store itself refused it as a conflict."
     who, author = "another writer", items[0].author
-    if author:
+    if author and names_writer:
         known = f"{quoted(author.name)} at {author.at}"
         who = "someone outside the gateway" if author == OUTSIDER else known
     more = f"Likewise {len(items) - 1} more, listed below." if len(items) > 1 else ""
@@ -178,7 +183,7 @@ def _shown(
     policy: Policy, plan: Plan, presented: Presented, items: list[Item], to_mark: set[str]
 ) -> list[Json]:
     """Who wrote each item. A reader gets its revision, but only with what that names."""
-    reads = policy.access.holds(plan.principal, "read")
+    reads = policy.may_read(plan.principal)
     content_room, changes_room, shown = _MOST_CONTENT, _MOST_CHANGES, []
     for item in items:
         facts: Json = {}
@@ -189,7 +194,9 @@ def _shown(
             if 0 < len(changes) <= changes_room:
                 changes_room, facts["changes"] = changes_room - len(changes), changes
             known = "content" in facts or ("changes" in facts and not diff.abridged(changes))
-            if known and not presented.by_notes:
+            if known and item.proof:
+                facts = {"revision": marked(item.revision, item.proof), **facts}
+            elif known and not presented.by_notes:
                 mark = marked(item.revision, plan.signature()) if item.key in to_mark else None
                 facts = {"revision": mark or item.revision, **facts}
         if item.successor is not None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gateway.cel.expression import Scope
 from gateway.merge.three_way import Collision
-from gateway.policy import conflict, restore_calls
+from gateway.policy import additions, conflict, restore_calls
 from gateway.policy.change import Change
 from gateway.policy.conflict import Objection
 from gateway.policy.origin import Restore
@@ -14,7 +14,7 @@ from gateway.policy.outcome import Reason
 from gateway.policy.plan import RIGHTS, Plan, ToolCall
 from gateway.policy.presented import Presented
 from gateway.policy.report import Refusal, Report, invalid, quoted
-from gateway.policy.rules import Policy, check_content
+from gateway.policy.rules import Policy
 from gateway.policy.snapshot import Item, Snapshot
 from gateway.wire.jsontext import Json, dumps
 
@@ -45,9 +45,8 @@ def decide(policy: Policy, plan: Plan, found: Snapshot, presented: Presented) ->
         if isinstance(plan.origin, Restore):
             calls, wanted = restore_calls.towards(policy, plan.origin, found)
             found = found if any(call.rule.takes for call in calls) else Snapshot(found.named)
-            return Send(
-                plan, _prepared(policy, calls, found, made_up=True), found, wanted=(wanted,)
-            )
+            additions.check_contents(policy, [i.content for i in found.named.values()], wanted)
+            return Send(plan, _prepared(policy, calls, found), found, wanted=(wanted,))
         _authorize(policy, plan, found)
         return _for_caller(policy, plan, found, presented)
     except Refusal as refusal:
@@ -63,10 +62,12 @@ def _for_caller(policy: Policy, plan: Plan, found: Snapshot, presented: Presente
         objections.append(Objection(Reason.BLIND_RETRY, repeated))
 
     merged: list[Json] = []
-    if terms.merge and len(objections) == 1:
+    # Whether a write merges depends on what others wrote, so it would tell that to any caller.
+    if terms.merge and len(objections) == 1 and policy.may_read(plan.principal):
         with suppress(Collision):
             sent = _merge(policy, Change(plan, found), objections[0], presented)
-            merged = conflict.merged_items(policy, plan, objections.pop().items, presented)
+            merged = conflict.merged_items(objections.pop().items, presented)
+    additions.check_call(policy, sent, found, sent.arguments if terms.enforced else plan.arguments)
     waived = conflict.report(policy, plan, found, presented, objections[0]) if objections else None
     if not terms.enforced:
         as_it_came = [ToolCall(plan.tool.name, plan.rule, plan.arguments)]
@@ -76,9 +77,10 @@ def _for_caller(policy: Policy, plan: Plan, found: Snapshot, presented: Presente
 
     if merged:
         found = found._replace(named={key: found.named[key] for key in sent.targets})
-    made_up = sent is not plan or plan.rule.composed is not None
-    calls = _prepared(policy, _calls(policy, sent, found), found, made_up=made_up)
-    return Send(sent, calls, found, proven, merged, blind=bool(repeated))
+    calls = _calls(policy, sent, found)
+    for step in calls if plan.rule.composed else ():
+        additions.check_call(policy, sent, found, step.arguments)
+    return Send(sent, _prepared(policy, calls, found), found, proven, merged, blind=bool(repeated))
 
 
 def _authorize(policy: Policy, plan: Plan, found: Snapshot) -> None:
@@ -160,12 +162,8 @@ def _calls(policy: Policy, plan: Plan, found: Snapshot) -> list[ToolCall]:
     return [policy.call(step.tool, step.arguments(scope)) for step in steps]
 
 
-def _prepared(
-    policy: Policy, calls: list[ToolCall], found: Snapshot, *, made_up: bool
-) -> list[ToolCall]:
-    """With what the pack adds. What the caller did not send has yet to pass the content rules."""
-    if made_up:
-        check_content(policy.terms.content_rules, [call.arguments for call in calls])
+def _prepared(policy: Policy, calls: list[ToolCall], found: Snapshot) -> list[ToolCall]:
+    """Return the calls with the arguments that the pack adds."""
     prepared = []
     for tool, rule, arguments in calls:
         if rule.set:
@@ -179,3 +177,8 @@ def corrected(send: Send) -> int:
     """How many items the write corrects or deletes."""
     plan, (named, taken) = send.plan, send.before
     return len(taken) + sum(plan.right_for(i) == "correct" and not i.absent for i in named.values())
+
+
+def touched(send: Send) -> int:
+    """How many items the write makes, adds to, corrects or deletes. Unnamed ones count as one."""
+    return max(len(send.before.canonical_keys()), 1)

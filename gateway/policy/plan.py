@@ -40,6 +40,7 @@ class Plan:
     targets: dict[str, Json]  # by key, as the call spells it
     origin: Origin = AGENT
     size: int = 0  # of the arguments, as JSON
+    cleared: Json | None = None  # arguments in which the content rules have matched nothing
     _signature: str = field(default="", init=False)
 
     def scope(self, result: Json | None = None, **more: Any) -> Scope:

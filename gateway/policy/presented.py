@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from gateway.policy.plan import Plan
 from gateway.policy.revision import Token
 from gateway.policy.snapshot import Item, Snapshot
+from gateway.policy.trail import is_shared
 from gateway.wire.jsontext import dumps
 
 
@@ -14,7 +15,7 @@ class Since(StrEnum):
     """What has become of a caller's own copy since its note was taken."""
 
     NOTHING = ""
-    # It wrote the item, or a conflict showed it more. The noted one is no base for a whole text.
+    # It wrote the item, or has been shown more of it. The noted one is no base for a whole text.
     MOVED_ON = "+"
     TOLD_GONE = "!"
 
@@ -59,8 +60,9 @@ class Presented(NamedTuple):
         return cls(tokens, notes or {})
 
     def current(self, item: Item) -> list[Token]:
-        tokens = self.tokens.get(item.key)
-        return [each for each in tokens if each.revision == item.revision] if tokens else []
+        tokens = [each for each in self.tokens.get(item.key, ()) if each.revision == item.revision]
+        proof = item.proof if tokens else None
+        return [each for each in tokens if each.mark == proof] if proof else tokens
 
     def stale(self, found: Snapshot) -> list[tuple[str, str]]:
         """The key and base revision of each item that has changed since one known revision."""
@@ -70,6 +72,7 @@ class Presented(NamedTuple):
             if (tokens := self.tokens.get(item.key))
             and not self.current(item)
             and len({each.revision for each in tokens}) == 1
+            and not is_shared(item.trail, tokens[0].revision)
         ]
 
     def with_bases(self, bases: Mapping[str, Any]) -> "Presented":

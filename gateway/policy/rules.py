@@ -10,7 +10,7 @@ from gateway.packs import uncovered
 from gateway.packs.lookup import Lookup, targets_of
 from gateway.packs.pack import Pack, Rule, case_for
 from gateway.policy.access import Access, Principal, Right
-from gateway.policy.content import ContentRule, broken_rule
+from gateway.policy.content import Match, Matcher, matches
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.plan import RIGHTS, Plan, ToolCall
 from gateway.policy.report import Refusal, Report, invalid, quoted
@@ -29,7 +29,7 @@ class Terms:
     remembered: bool = False  # also in observe mode
     merge: bool = False
     refuses_blind_retries: bool = True
-    content_rules: Sequence[ContentRule] = ()
+    content_rules: Sequence[Matcher] = ()
     most_keys: int = 1000
     most_bytes: int = 8 * 2**20
 
@@ -54,6 +54,9 @@ class Policy:
         """How long a write by this rule may take to show."""
         return self.pack.visible_within if rule.visible_within is None else rule.visible_within
 
+    def may_read(self, principal: Principal) -> bool:
+        return self.access.holds(principal, "read")
+
     def may_call(self, principal: Principal, tool: Tool) -> bool:
         for rule in tool.cases:
             for right in RIGHTS[rule.kind]:
@@ -62,9 +65,14 @@ class Policy:
         return False
 
     def may_make_any_call(self, principal: Principal, tool: Tool) -> bool:
-        """Whether the caller has every right that a call could turn out to need, for every key."""
+        """Whether the caller has every right that a call could turn out to need, for every key.
+
+        That includes `read`, since the server's reply to any call may quote what it holds.
+        """
         rights = {right for rule in tool.cases for right in RIGHTS[rule.kind]}
-        return all(self.access.grant(principal, right) for right in rights)
+        return self.may_read(principal) and all(
+            self.access.grant(principal, right) for right in rights
+        )
 
     def plan(self, principal: Principal, tool: Tool, given: Any, size: int = 0) -> Plan:
         """Raises Refusal, or ExpressionError."""
@@ -172,10 +180,14 @@ def denial(
     return refusal
 
 
-def check_content(rules: Sequence[ContentRule], sent: Any) -> None:
-    if rules and (rule := broken_rule(rules, sent)):
-        message = f"The arguments match the store's content rule `{rule.name}`; leave that out."
-        raise Refusal(Report(Outcome.FORBIDDEN, message, reason=Reason.CONTENT))
+def check_content(rules: Sequence[Matcher], sent: Any) -> None:
+    if match := next(matches(rules, sent), None):
+        raise content_refusal(match)
+
+
+def content_refusal(match: Match) -> Refusal:
+    message = f"The arguments match the store's content rule `{match.rule}`; leave that out."
+    return Refusal(Report(Outcome.FORBIDDEN, message, reason=Reason.CONTENT))
 
 
 def _case(cases: Sequence[Rule], scope: Scope, tool: Tool | None = None) -> Rule:

@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from gateway.packs.lookup import Address
+from gateway.policy import trail
 from gateway.wire.jsontext import Json
 
 
@@ -33,6 +34,16 @@ class Item(NamedTuple):
     author: Author | None = None
     successor: str | None = None
     hidden: bool = False  # from every read that a caller can make of it
+    trail: str | None = None  # see policy/trail.py
+
+    @property
+    def proof(self) -> str | None:
+        """The suffix that its revision needs, if another of its contents has had that revision."""
+        shared = self.revision and trail.is_shared(self.trail, self.revision)
+        return trail.proof(self.trail) if self.trail and shared else None
+
+    def holds_the_same(self, other: "Item") -> bool:
+        return self.revision == other.revision and self.content == other.content
 
     @property
     def present(self) -> bool:

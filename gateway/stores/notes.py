@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from gateway.cel.expression import ExpressionError
 from gateway.ledger.base import LedgerDown, View
 from gateway.ledger.rows import Notes, slot
 from gateway.policy.outcome import Reason
+from gateway.policy.plan import Plan
 from gateway.policy.presented import Note, Presented, Since
 from gateway.policy.report import Report
+from gateway.policy.rules import Policy
 from gateway.policy.snapshot import Snapshot
 from gateway.stores.call import Call
 from gateway.stores.store import Store
@@ -41,6 +44,31 @@ async def after_read(
     seen |= {slot(item["key"]): item.get("revision") for item in items}
     with suppress(LedgerDown):  # An older note is a stale one, and is refused or merged as such.
         await store.ledger.remember(store.name, Notes(reader(call), seen | {UNREAD: None}))
+
+
+async def after_part(store: Store, policy: Policy, call: Call, plan: Plan, result: Json) -> None:
+    """After a read of no whole item, its caller may know more of an item than its note says.
+
+    The item is the one that these arguments would name in a whole read, or that one of them spells.
+    """
+    if not policy.terms.merge:
+        return
+    keys, scope = (
+        [each for each in plan.arguments.values() if isinstance(each, str)],
+        plan.scope(result),
+    )
+    for rule in policy.pack.rules():
+        with suppress(ExpressionError):
+            keys += [item["key"] for item in rule.items_in(scope, policy.terms.most_keys)]
+    if keys:
+        with suppress(LedgerDown):
+            view = await store.ledger.view(store.name, [*map(slot, keys)], reader=reader(call))
+            seen: dict[str, str | None] = {
+                name: str(note._replace(since=Since.MOVED_ON))
+                for name, text in view.notes.items()
+                if (note := Note.parse(text)).since is Since.NOTHING
+            }
+            await store.ledger.remember(store.name, Notes(reader(call), seen))
 
 
 def held(view: View, found: Snapshot) -> dict[str, Note]:

@@ -10,7 +10,7 @@ from gateway.config.settings import Store
 from gateway.policy.content import broken_rule
 from tests.support.gateways import server_filesystem, write_config
 
-BUILT_IN = ["private_key", "cloud_credential", "card_number"]
+BUILT_IN = ["private_key", "cloud_credential", "api_key", "card_number"]
 # In pieces, so that no scanner takes this file for a leak.
 AWS_KEY = "AKIA" + "EXAMPLE0" * 2
 PRIVATE_KEY = "-----BEGIN OPENSSH " + "PRIVATE KEY-----"

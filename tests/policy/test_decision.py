@@ -148,7 +148,7 @@ def test_a_merge_sends_both_changes_and_says_what_the_others_were():
     assert send.calls[0].arguments["content"] == ABC + "x\ny\n"
     assert "+x" in send.merged[0]["changes"].splitlines()
     blind = decided(*whole(ABC + "y\n"), {"f": ABC + "x\n"}, {"f": ABC}, may=["correct"])
-    assert blind.merged[0].keys() == {"key", "lastWriter", "lastWriteAt"}
+    assert verdict(blind) == "stale"
 
 
 def test_a_merged_batch_leaves_out_what_exists_and_a_composed_tool_adds_first():

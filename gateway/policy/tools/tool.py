@@ -49,6 +49,11 @@ class Tool:
             self.offered = self._with_report(dict(definition), writes=False)
 
     @property
+    def offered_without_result(self) -> Json:
+        """For a caller without `read`, who gets the report and none of the server's result."""
+        return without(self.offered, "outputSchema")
+
+    @property
     def takes_report(self) -> bool:
         """Whether a result still fits the offered schema with a report in `report_field`."""
         output = member(self.offered, "outputSchema")

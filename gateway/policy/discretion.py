@@ -1,0 +1,26 @@
+"""What a caller without `read` is told of its write: nothing that depends on others' content."""
+
+from dataclasses import replace
+
+from gateway.policy.outcome import Outcome
+from gateway.policy.report import Report
+from gateway.wire.jsontext import without
+
+_FAILED = (
+    "The store refused the write, or the gateway's look at its items. Its words may quote what it "
+    "holds, so they go only to a caller with the right `read`."
+)
+
+
+def without_content(report: Report) -> Report:
+    """Return the report as such a caller may have it.
+
+    That an add changed nothing would confirm a guess, and so would the name of the last writer.
+    """
+    items = [without(item, "lastWriter", "lastWriteAt") for item in report.items]
+    report = replace(report, items=items, convergent=None)
+    if report.outcome is Outcome.UNCHANGED:
+        return replace(report, outcome=Outcome.APPLIED)
+    if report.outcome is Outcome.FAILED and not report.replayed:
+        return replace(report, message=_FAILED, items=[])
+    return report
