@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from gateway.config.settings import History
 from gateway.ledger.keys import Filed
+from gateway.ledger.oversight import Oversight
 from gateway.ledger.rows import Binding, Entry, Intent, Notes, Record, Version, slot
 from gateway.ledger.versions import Packed, unpack
 from gateway.wire.jsontext import Json, loads
@@ -25,9 +26,9 @@ LANES: tuple[Lane, ...] = ("writes", "conflicts", "refusals", "actions")
 
 Mark = Literal["slow", "doubt"]
 
-# What a ledger holds besides entries. A row is named "slot revision", "slot reader",
-# by its slot, or as the ledger likes.
-Table = Literal["versions", "notes", "records", "bindings", "intents"]
+# What a ledger holds besides entries. A row is named by its slot, by that and then its revision
+# or reader, or as the ledger likes.
+Table = Literal["versions", "notes", "records", "bindings", "intents", "reads", "notices"]
 
 Fact = Literal["scan", "complete"]
 
@@ -49,8 +50,12 @@ def newer_format(found: int) -> LedgerUnusable:
     )
 
 
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
 def new_id() -> str:
-    return f"{time.time_ns() // 1_000_000:012x}{_random.getrandbits(48):012x}"
+    return f"{now_ms():012x}{_random.getrandbits(48):012x}"
 
 
 @dataclass(slots=True, eq=False)
@@ -201,7 +206,7 @@ class Journal(ABC):
         if found := await self.fact(store, "complete"):
             return int(found)
         oldest = await self.rows(f"{store}:writes", (0, 0), (2**47, 0), 1, False)
-        return oldest[0].position[0] if oldest else time.time_ns() // 1_000_000
+        return oldest[0].position[0] if oldest else now_ms()
 
     @abstractmethod
     async def suspended(self) -> frozenset[str]:
@@ -211,7 +216,7 @@ class Journal(ABC):
     async def close(self) -> None: ...
 
 
-class Ledger(Journal):
+class Ledger(Journal, Oversight):
     """Each step is atomic, and raises LedgerDown if the ledger cannot be reached."""
 
     @abstractmethod

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from gateway.ledger import keys
 from gateway.ledger.base import Change, Ledger, Row, Table
 from gateway.ledger.retention import BATCH
-from gateway.ledger.rows import slot
+from gateway.ledger.rows import Hold, slot
 from gateway.ledger.versions import contents
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json, dumps, loads
@@ -39,6 +39,7 @@ class Findings:
     items: list[Address] = field(default_factory=list)  # those with a version that goes
     versions: int = 0
     entries: int = 0
+    holds: list[Hold] = field(default_factory=list)  # the held writes that go, without their bodies
     pending: list[str] = field(default_factory=list)  # the writes under way that still hold it
     caveat: str | None = None  # where copies may be left, as a sentence
 
@@ -64,6 +65,9 @@ async def erase(
         while waited_for & set(await search.pending()) and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
         await search.survey()
+    await search.drop_holds()
+    await search.rewrite("notices", search.notice)
+    await search.rewrite("reads", search.version)
     await search.rewrite("notes", search.note)
     await search.rewrite("records", search.record)
     await search.rewrite("bindings", search.binding)
@@ -103,11 +107,13 @@ class _Search:
         self._revisions: dict[str, set[str]] = {}  # of the versions that go, by slot
         self._items: dict[str, Address] = {}
         self._entries: set[str] = set()
+        self._held: dict[str, Hold] = {}
 
     def findings(self, pending: list[str]) -> Findings:
         items = sorted(self._items.values(), key=lambda item: item.key)
         versions = sum(map(len, self._revisions.values()))
-        return Findings(sorted(self._keys.values()), items, versions, len(self._entries), pending)
+        named, held = sorted(self._keys.values()), [*self._held.values()]
+        return Findings(named, items, versions, len(self._entries), held, pending)
 
     def _holds(self, *values: Any) -> bool:
         return self._text is not None and holds(self._text, *values)
@@ -131,6 +137,20 @@ class _Search:
         async for _, rows in self._rows(self._terms()):
             for row in rows:
                 self._entry(row)
+        for each in await self._ledger.holds():
+            hold = await self._ledger.held(each.id) if each.store == self._store else None
+            if hold and hold.body and self._concerns(hold.body):
+                self._held[hold.id] = each
+
+    def _concerns(self, body: Json) -> bool:
+        """Whether the body of a hold or a notice has the text, or names a key that goes."""
+        named = map(slot, body.get("keys", ()))
+        return self._holds(*body.values()) or not self._slots.isdisjoint(named)
+
+    async def drop_holds(self) -> None:
+        for hold_id in [*self._held]:
+            if not await self._ledger.end_hold(self._store, hold_id, None, ()):
+                del self._held[hold_id]
 
     def _examine(self, versions: list[tuple[str, bytes]]) -> None:
         for name, body in versions:
@@ -207,7 +227,11 @@ class _Search:
     def note(self, name: str, value: bytes) -> bytes | None:
         return None if self._goes(name.partition(" ")[0], loads(value)) else value
 
+    def notice(self, name: str, body: bytes) -> bytes | None:
+        return None if self._concerns(loads(body)) else body
+
     def version(self, name: str, body: bytes) -> bytes | None:
+        """A read is judged in the same way, as its name starts with a slot and a revision."""
         return None if self._goes(*name.split(" ", 1)) else body
 
     def record(self, key_slot: str, stored: bytes) -> bytes | None:

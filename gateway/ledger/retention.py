@@ -15,6 +15,8 @@ NOTE_SECONDS = 7 * 86400
 NOTE_REFRESH_SECONDS = 3600  # An unchanged note is not written more often.
 MOST_NOTES = 200_000
 
+HOLD_GRACE_MS = 86_400_000  # A gateway ends an expired hold itself, so that its author hears of it.
+
 
 def most_entries(retention: Retention, lane: str) -> int:
     return (retention.writes or sys.maxsize) if lane == "writes" else retention.refusals
@@ -33,3 +35,13 @@ def version_limits(
         return retention.age, 2**52
     history = histories[store]
     return (history.keep, history.size) if history else (0, 0)
+
+
+def read_seconds(
+    retention: Retention, histories: Mapping[str, History | None], store: str
+) -> float:
+    """Return how long the store's reads are kept."""
+    if store not in histories:
+        return retention.age
+    history = histories[store]
+    return (history and history.reads) or 0

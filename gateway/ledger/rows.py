@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from gateway.policy.outcome import Event, Outcome, Reason
 from gateway.wire.digest import digest
-from gateway.wire.jsontext import Json
+from gateway.wire.jsontext import Json, loads, text
 
 NO_STORE = "*"  # the `store` of an entry that concerns the whole gateway
 
@@ -154,3 +154,48 @@ class Notes(NamedTuple):
 
     reader: str
     seen: dict[str, str | None]
+
+
+class Hold(NamedTuple):
+    """A write that waits for approval. Times here and below are milliseconds since 1970."""
+
+    id: str
+    store: str
+    principal: str
+    name: str  # a digest, which is the same for a repeat of the call
+    at: int
+    expires: int
+    head: Json  # what a list of holds shows
+    body: Json | None  # the call, and under "keys" all its items
+
+
+class Read(NamedTuple):
+    """When a caller was first and last given one revision of an item."""
+
+    slot: str
+    revision: str
+    principal: str
+    agent: str
+    first: int
+    last: int
+
+    @property
+    def name(self) -> str:
+        """What sets it apart from the other reads of its slot."""
+        return f"{self.revision} {text([self.principal, self.agent])}"
+
+    @classmethod
+    def named(cls, slot: str, name: str, first: int, last: int) -> Self:
+        revision, _, reader = name.partition(" ")
+        principal, agent = loads(reader)
+        return cls(slot, revision, principal, agent, first, last)
+
+
+class Notice(NamedTuple):
+    """What a caller is to be told once, between `due` and `expires`."""
+
+    to: str  # a digest that stands for the caller, or "*" for each caller
+    name: str
+    body: Json  # Under "keys" it has the keys that it names.
+    due: int
+    expires: int

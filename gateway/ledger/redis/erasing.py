@@ -9,11 +9,11 @@ from contextlib import suppress
 from gateway.ledger.base import Change, Row, Table
 from gateway.ledger.keys import Filed
 from gateway.ledger.redis.journal import key, lane_keys, member, place
-from gateway.ledger.redis.steps import NOTE_KEYS, VERSION_KEYS, Steps
+from gateway.ledger.redis.steps import NOTE_KEYS, NOTICE_KEYS, VERSION_KEYS, Steps
 from gateway.ledger.redis.upkeep import migrate
 from gateway.ledger.retention import BATCH
 
-_KEYS = ("intents", "records", *NOTE_KEYS, *VERSION_KEYS)
+_KEYS = ("intents", "records", "reads", *NOTICE_KEYS, *NOTE_KEYS, *VERSION_KEYS)
 _PATIENCE_SECONDS = 20
 _ELSEWHERE = "Redis's snapshots, the files of its replicas and any backups keep their copies"
 

@@ -26,11 +26,12 @@ from gateway.ledger.base import (
 )
 from gateway.ledger.keys import Filed
 from gateway.ledger.redis import erasing, upkeep, writes
-from gateway.ledger.redis.journal import STORES, RedisJournal
+from gateway.ledger.redis.journal import STORES
 from gateway.ledger.redis.locks import Locks
+from gateway.ledger.redis.oversight import RedisOversight
 from gateway.ledger.redis.renaming import Renaming, intents
 from gateway.ledger.redis.steps import INTENT_KEYS, NOTE_KEYS, Steps
-from gateway.ledger.retention import NOTE_REFRESH_SECONDS, version_limits
+from gateway.ledger.retention import NOTE_REFRESH_SECONDS
 from gateway.ledger.rows import NO_STORE, Entry, Intent, Notes, Record, slot
 from gateway.tasks import Tasks
 from gateway.wire.jsontext import Json, dumps, loads, text
@@ -44,11 +45,10 @@ class _Store:
     listed: str | None = None  # the origin at which this replica last put its name in STORES
 
 
-class RedisLedger(RedisJournal, Ledger):
+class RedisLedger(RedisOversight, Ledger):
     def __init__(self, ledger: settings.Ledger) -> None:
         super().__init__(ledger)
-        self._retention, self._replicas = ledger.retention, ledger.min_replicas
-        self._renaming = Renaming(lambda store: self._store(store).steps)
+        self._renaming = Renaming(self._steps)
         self._known: dict[str, _Store] = {}
         self._begun: dict[str, Json] = {}  # when each of our intents was recorded
         self._tasks, self._last_words = Tasks(), Tasks()
@@ -59,6 +59,9 @@ class RedisLedger(RedisJournal, Ledger):
             steps = Steps(self._link, store)
             self._known[store] = _Store(steps, Locks(steps, self._last_words))
         return self._known[store]
+
+    def _steps(self, store: str) -> Steps:
+        return self._store(store).steps
 
     async def _list(self, state: _Store) -> None:
         if state.listed != (origin := state.steps.origin):
@@ -93,9 +96,6 @@ class RedisLedger(RedisJournal, Ledger):
             raise self._too_few_replicas()
         return Status(secret, in_doubt, orphans, paused / 1000)
 
-    def _too_few_replicas(self) -> LedgerDown:
-        return LedgerDown(f"is not confirmed by ledger.min_replicas ({self._replicas}) replicas")
-
     async def _listen(self) -> None:
         locks = {each.steps.channel: each.locks for each in self._known.values() if each.served}
         while True:
@@ -124,7 +124,7 @@ class RedisLedger(RedisJournal, Ledger):
         in_flight: bool = False,
         reader: str | None = None,
     ) -> View:
-        steps = self._store(store).steps
+        steps = self._steps(store)
         steps.check()
         call = {"slots": list(slots), "in_flight": in_flight}
         call |= {} if reader is None else {"reader": slot(reader)}
@@ -154,7 +154,7 @@ class RedisLedger(RedisJournal, Ledger):
 
     async def _record(self, store: str, step: str, sent: writes.Writes, more: Json) -> Any:
         replicas = 0 if step == "append" else self._replicas
-        found, replicated = await self._store(store).steps.replicated(
+        found, replicated = await self._steps(store).replicated(
             replicas, step, sent.call | more, sent.keys, sent.bodies
         )
         if step == "finish" and not replicated:  # A failover would leave it as `unknown`.
@@ -190,7 +190,7 @@ class RedisLedger(RedisJournal, Ledger):
         return bool(await self._record(store, "append", sent, more))
 
     async def set_last_scan(self, store: str, state: Json) -> None:
-        await self._store(store).steps.chore("set_last_scan", {}, (), [dumps(state)])
+        await self._steps(store).chore("set_last_scan", {}, (), [dumps(state)])
 
     async def prune(self, histories: Mapping[str, settings.History | None]) -> dict[str, float]:
         listed, ages = await self._stores(), {}
@@ -198,9 +198,7 @@ class RedisLedger(RedisJournal, Ledger):
         if lost := served.difference(listed):  # A Cluster may lose that key alone.
             await self._link.run(lambda r: r.sadd(STORES, *lost))
         for store in sorted(served.union(listed)):
-            steps = self._store(store).steps
-            limits = version_limits(self._retention, histories, store)
-            ages[store] = await upkeep.prune(steps, self._retention, *limits)
+            ages[store] = await upkeep.prune(self._steps(store), self._retention, histories)
         return ages
 
     async def strays(self, served: Collection[str]) -> list[Intent]:
@@ -209,13 +207,13 @@ class RedisLedger(RedisJournal, Ledger):
     async def take(
         self, store: str, bucket: str, calls: int, seconds: float, count: int = 1
     ) -> float:
-        steps = self._store(store).steps
+        steps = self._steps(store)
         steps.check()
         call = {"cost_ms": count * seconds * 1000 / calls, "period_ms": seconds * 1000}
         return int(await steps.run("take", call, [f"rate:{bucket}"])) / 1000
 
     async def remember(self, store: str, notes: Notes) -> None:
-        steps = self._store(store).steps
+        steps = self._steps(store)
         steps.check()
         call = {"notes": writes.noted(notes), "refresh_ms": NOTE_REFRESH_SECONDS * 1000}
         await steps.run("remember", call, NOTE_KEYS)
@@ -227,21 +225,21 @@ class RedisLedger(RedisJournal, Ledger):
         found = await self._record(NO_STORE, "suspend", sent, more)
         served = (store for store, state in self._known.items() if state.served)
         for store in {*await self._stores(), *served} - {NO_STORE}:
-            await self._store(store).steps.replicated(
+            await self._steps(store).replicated(
                 self._replicas, "copy_suspended", _copy(*found), ["suspended"], ()
             )
 
     def scan(self, store: str, table: Table) -> AsyncIterator[list[tuple[str, bytes]]]:
-        return erasing.scan(self._store(store).steps, table)
+        return erasing.scan(self._steps(store), table)
 
     async def rewrite(self, store: str, table: Table, changes: Sequence[Change]) -> None:
-        await erasing.rewrite(self._store(store).steps, table, changes)
+        await erasing.rewrite(self._steps(store), table, changes)
 
     async def refile(self, store: str, lane: str, changes: Sequence[tuple[Row, Filed]]) -> bool:
-        return await erasing.refile(self._store(store).steps, lane, changes)
+        return await erasing.refile(self._steps(store), lane, changes)
 
     async def scrub(self, store: str) -> str | None:
-        return await erasing.scrub(self._store(store).steps)
+        return await erasing.scrub(self._steps(store))
 
     async def close(self) -> None:
         for state in self._known.values():

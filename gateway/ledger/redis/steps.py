@@ -16,8 +16,10 @@ VERSION_KEYS = (
 )
 INTENT_KEYS = ("intents", "under")
 NOTE_KEYS = ("notes", "noted")
+HOLD_KEYS = ("holds", "held", "holders")
+NOTICE_KEYS = ("notices", "due", "expiring", "heard")
 
-_SCRIPT = Script.of("start", "locks", "versions", "journal", "steps", "upkeep")
+_SCRIPT = Script.of("start", "locks", "versions", "journal", "steps", "oversight", "upkeep")
 
 
 @functools.lru_cache(maxsize=256)
@@ -32,6 +34,7 @@ class Steps:
     hold_ms: int = 0
     origin: str = ""  # names the state that this replica last saw, so that it notices a flush
     problem: str | None = None  # why the last step of a call failed
+    swept: str = ""  # the last read whose age this replica looked at
 
     @property
     def channel(self) -> str:

@@ -1,14 +1,15 @@
 """Migration and retention on Redis, a batch at a time. Any number of replicas may be at it."""
 
+from collections.abc import Mapping
 from operator import methodcaller
 from typing import Any
 
-from gateway.config.settings import Retention
+from gateway.config.settings import History, Retention
 from gateway.ledger import retention as limits
-from gateway.ledger.base import LANES
+from gateway.ledger.base import LANES, now_ms
 from gateway.ledger.keys import Filed, terms
 from gateway.ledger.redis.journal import key, lane_keys, member, place, row, stream_row
-from gateway.ledger.redis.steps import NOTE_KEYS, VERSION_KEYS, Steps
+from gateway.ledger.redis.steps import HOLD_KEYS, NOTE_KEYS, NOTICE_KEYS, VERSION_KEYS, Steps
 from gateway.wire.jsontext import Json, loads
 
 _MOVED_AT_ONCE = 200
@@ -27,15 +28,23 @@ async def migrate(steps: Steps) -> None:
             await steps.chore("move", call, [lane, *lane_keys(lane)], members)
 
 
-async def prune(steps: Steps, retention: Retention, keep: float, size: int) -> float:
+async def prune(
+    steps: Steps, retention: Retention, histories: Mapping[str, History | None]
+) -> float:
     """Returns the age in seconds of the store's oldest entry."""
+    keep, size = limits.version_limits(retention, histories, steps.store)
     life = limits.NOTE_SECONDS + limits.NOTE_REFRESH_SECONDS
     call: Json = {"lanes": LANES, "count": limits.BATCH, "keep_us": keep * 1e6, "size": size}
     call |= {"life_ms": life * 1000, "most": limits.MOST_NOTES, "bytes": limits.BATCH_BYTES}
     keys = [*VERSION_KEYS, *NOTE_KEYS, *LANES, *(lane_keys(lane)[0] for lane in LANES)]
+    keys += [*HOLD_KEYS, *NOTICE_KEYS, "reads"]
+    call |= {"now": now_ms(), "grace_ms": limits.HOLD_GRACE_MS, "reads": limits.READ_BATCH}
+    call["reads_ms"] = limits.read_seconds(retention, histories, steps.store) * 1000
     more = streams = True
     while more or streams:
-        more, now, streams, lanes = await steps.chore("tidy", call, keys)
+        call["swept"] = steps.swept
+        more, now, streams, lanes, swept = await steps.chore("tidy", call, keys)
+        steps.swept = swept.decode()
         if streams:
             await migrate(steps)
     ages = [0.0]

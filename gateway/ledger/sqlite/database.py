@@ -66,6 +66,18 @@ UPDATE versions SET newest = -1 WHERE rowid IN (SELECT id FROM (
     SELECT rowid AS id, max(at) FROM versions GROUP BY store, slot HAVING total(newest) = 0));
 CREATE TABLE facts (store TEXT NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL,
     PRIMARY KEY (store, name)) WITHOUT ROWID;
+CREATE TABLE holds (id TEXT PRIMARY KEY, store TEXT NOT NULL, principal TEXT NOT NULL,
+    name TEXT NOT NULL, expires INTEGER NOT NULL, head BLOB NOT NULL, body BLOB NOT NULL);
+CREATE INDEX holds_by_name ON holds (store, name);
+CREATE TABLE reads (store TEXT NOT NULL, slot TEXT NOT NULL, name TEXT NOT NULL,
+    first INTEGER NOT NULL, last INTEGER NOT NULL, PRIMARY KEY (store, slot, name)) WITHOUT ROWID;
+CREATE TABLE notices (store TEXT NOT NULL, reader TEXT NOT NULL, name TEXT NOT NULL,
+    due INTEGER NOT NULL, expires INTEGER NOT NULL, body BLOB NOT NULL,
+    PRIMARY KEY (store, reader, name)) WITHOUT ROWID;
+-- Who has had which notice to everyone.
+CREATE TABLE heard (store TEXT NOT NULL, reader TEXT NOT NULL, name TEXT NOT NULL,
+    due INTEGER NOT NULL, expires INTEGER NOT NULL,
+    PRIMARY KEY (store, reader, name, due)) WITHOUT ROWID;
 PRAGMA user_version = 3;
 """
 

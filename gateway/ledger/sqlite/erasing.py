@@ -24,6 +24,8 @@ _COLUMNS = {
     "records": (("key",), "facts"),
     "bindings": (("name",), "value"),
     "intents": (("id",), "intent"),
+    "reads": (("slot", "name"), "zeroblob(0)"),
+    "notices": (("reader", "name"), "body"),
 }
 
 

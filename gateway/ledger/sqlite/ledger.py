@@ -30,8 +30,9 @@ from gateway.ledger.base import (
 from gateway.ledger.keys import Filed, filed
 from gateway.ledger.rows import Entry, Intent, Notes
 from gateway.ledger.sqlite import database, erasing, pruning, tables
-from gateway.ledger.sqlite.journal import SqliteJournal, suspended
+from gateway.ledger.sqlite.journal import suspended
 from gateway.ledger.sqlite.notes import NoteFile
+from gateway.ledger.sqlite.oversight import SqliteOversight
 from gateway.ledger.sqlite.queue import LockQueue
 from gateway.ledger.sqlite.tables import Tables
 from gateway.ledger.sqlite.writer import Writer
@@ -51,12 +52,12 @@ class _Lease:
     intents: dict[str, Intent] = field(default_factory=dict)
 
 
-class SqliteLedger(SqliteJournal, Ledger):
+class SqliteLedger(SqliteOversight, Ledger):
     def __init__(
         self, path: Path, retention: Retention, writer: Writer, tables: Tables, notes: NoteFile
     ) -> None:
-        super().__init__(path)
-        self._retention, self._writer, self._tables, self._notes = retention, writer, tables, notes
+        super().__init__(path, retention, writer, tables)
+        self._notes = notes
         self._db = database.connect(path, writable=False)  # for the event loop alone
         self._suspended = suspended(self._db)
         self._queues: defaultdict[str, LockQueue] = defaultdict(LockQueue)
@@ -248,6 +249,8 @@ class SqliteLedger(SqliteJournal, Ledger):
         now = time.monotonic()
         self._buckets = {name: full for name, full in self._buckets.items() if full > now}
         while await self._writer.run(partial(pruning.prune_some, self._retention, histories)):
+            pass
+        while await self._writer.run(partial(self._prune_oversight, histories)):
             pass
         await self._notes.prune()
         return await self._writer.run(pruning.ages)

@@ -1,4 +1,4 @@
--- The Redis ledger is one script: start, locks, versions, journal, steps and upkeep, in that order.
+-- The Redis ledger is one script: start, locks, versions, journal, steps, oversight and upkeep.
 -- One call runs one step, atomically and on Redis's clock.
 -- All of a store's keys share a hash tag, so this runs on a Cluster too.
 local meta, step, call = KEYS[1], ARGV[1], cjson.decode(ARGV[2])

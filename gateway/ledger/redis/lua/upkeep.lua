@@ -37,16 +37,18 @@ local function prune_notes()
 end
 
 -- All that an idle store needs. Returns whether there may be more, the time, how many streams of
--- format 1 are left, and for each lane its size and the position of its oldest entry.
+-- format 1 are left, each lane's size and oldest position, and how far the reads are swept.
 function steps.tidy()
-  local more, streams, lanes = prune_versions() or prune_notes(), 0, {}
+  local more, swept = prune_oversight()
+  local streams, lanes = 0, {}
+  more = prune_versions() or prune_notes() or more
   for index, lane in ipairs(call.lanes) do
     local journal = prefix .. 'journal:' .. lane
     local oldest = redis.call('ZRANGE', journal, 0, 0)[1] or ''
     lanes[index] = {redis.call('ZCARD', journal), string.sub(oldest, 1, 12)}
     streams = streams + redis.call('EXISTS', prefix .. lane)
   end
-  return {more and 1 or 0, now, streams, lanes}
+  return {more and 1 or 0, now, streams, lanes, swept}
 end
 
 -- Format 1 had a stream for each lane. An entry is in the one or the other, never in both.
@@ -62,6 +64,7 @@ end
 -- A row's value, and what stands before it.
 local function read(name)
   if call.table == 'bindings' then return redis.call('GET', name), '' end
+  if call.table == 'reads' then return '', '' end
   local stored = redis.call('HGET', key[call.table], name)
   if not stored or call.table ~= 'records' then return stored, '' end
   local head, facts = string.match(stored, '^(%S+ %S+ )(.*)$')
@@ -73,7 +76,8 @@ function steps.scan()
   if call.table == 'bindings' then
     found = redis.call('SCAN', call.cursor, 'MATCH', call.pattern, 'COUNT', call.count)
   else
-    found = redis.call('HSCAN', key[call.table], call.cursor, 'COUNT', call.count)
+    local command = call.table == 'reads' and 'ZSCAN' or 'HSCAN'
+    found = redis.call(command, key[call.table], call.cursor, 'COUNT', call.count)
   end
   for at = 1, #found[2], call.table == 'bindings' and 1 or 2 do
     rows[#rows + 1] = found[2][at]
@@ -90,6 +94,10 @@ function steps.rewrite()
     if not old or redis.sha1hex(old) ~= each[2] then  -- A later write has replaced it.
     elseif call.table == 'versions' then
       if not needed[name] then drop_version(name) end
+    elseif call.table == 'reads' then
+      redis.call('ZREM', key.reads, name)
+    elseif call.table == 'notices' then
+      drop_notice(name)
     elseif call.table == 'bindings' then
       local left = redis.call('PTTL', name)
       redis.call('DEL', name)
