@@ -72,7 +72,7 @@ def _identify(request: web.Request) -> _Operator | None:
     if key and hmac.compare_digest(digest, token_digest(key)):
         return _Operator(system_operator(), RIGHTS)
     for token in request.app[RUNTIME].config.settings.admin.tokens:
-        if token.sha256 == digest:
+        if token.sha256 == digest and not token.has_expired():
             return _Operator(token.principal, tuple(r for r in RIGHTS if r in ("view", *token.may)))
     return None
 

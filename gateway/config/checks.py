@@ -76,8 +76,9 @@ def _store(
         for key in sorted(guarding & store.model_fields_set):
             if getattr(store, key) != Store.model_fields[key].default:
                 yield (key,), "has no effect with `policy: none`; remove it, or name a pack"
-        if store.rate_limits.items:
-            yield ("rate_limits", "items"), "only a pack can count items; remove it, or name one"
+        for key in ("items", "touched"):
+            if getattr(store.rate_limits, key):
+                yield ("rate_limits", key), "only a pack can count items; remove it, or name one"
     else:
         if store.merge and not store.history:
             yield ("merge",), "a merge starts from what its writer read; add `history: {}`"

@@ -2,11 +2,13 @@
 
 import re
 import ssl
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
+    AwareDatetime,
     BeforeValidator,
     ByteSize,
     Field,
@@ -17,9 +19,9 @@ from pydantic import (
 
 from gateway.config import values as v
 from gateway.config.holds import Holds
+from gateway.config.rule_files import ContentEntry
 from gateway.model import Duration, Model
 from gateway.policy.access import Grant, is_reserved
-from gateway.policy.content import NamedContentRule
 from gateway.policy.review import ReviewRule
 
 _DAY = 86400
@@ -98,6 +100,11 @@ class _NamedToken(Model):
     principal: Annotated[str, Field(min_length=1, max_length=256)]
     sha256: v.Digest
     """The token's SHA-256, from `coherence-gateway token new`."""
+    expires: AwareDatetime | None = None
+    """The time from which it is refused, such as 2030-01-31T09:00:00Z."""
+
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= datetime.now(UTC)
 
     @field_validator("principal")
     @classmethod
@@ -238,6 +245,12 @@ class RateLimits(Model):
     """Writes for each principal, such as 600/m."""
     items: v.Rate | None = None
     """Items that each principal corrects or deletes, such as 200/m."""
+    touched: v.Rate | None = None
+    """Items that each principal writes to in any way, such as 500/m."""
+
+    @property
+    def count_items(self) -> bool:
+        return bool(self.items or self.touched)
 
 
 class History(Model):
@@ -349,8 +362,8 @@ class Store(Backend):
     """Whatever is not granted here is refused."""
     read_only: bool = False
     rate_limits: RateLimits = RateLimits()
-    refuse_content: list[NamedContentRule] = []
-    """Patterns that no argument of a write may match."""
+    refuse_content: list[ContentEntry] = []
+    """Patterns that no write may add: built-in rules, your own, and files of them."""
     review: list[ReviewRule] = []
     """A write that matches one of these is held until an operator approves it. Needs `history`."""
     holds: Holds = Holds()

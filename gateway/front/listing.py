@@ -121,7 +121,7 @@ def _tools(store: Store, principal: Principal) -> dict[str, Json]:
         wider = store.access.step_ups(principal).values() if principal.delegated else ()
         callers = (principal, *wider)
         return {
-            name: tool.offered
+            name: tool.offered if policy.may_read(principal) else tool.offered_without_result
             for name, tool in offered
             if any(policy.may_call(caller, tool) for caller in callers)
         }
