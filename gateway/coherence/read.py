@@ -84,6 +84,8 @@ async def guarded_read(store: Store, policy: Policy, call: Call, plan: Plan) -> 
     if policy.terms.remembered:
         sought = _sought(plan, result) if plan.rule.items and not report.items else []
         await notes.after_read(store, call, report.items[: policy.terms.most_keys], sought)
+        if not plan.rule.items:
+            await notes.after_part(store, policy, call, plan, result)
     if len(report.items) > MOST_ITEMS:
         report.items, report.truncated = report.items[:MOST_ITEMS], True
         report.message += f" Only the first {MOST_ITEMS} have one here; read others by themselves."

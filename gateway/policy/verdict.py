@@ -43,7 +43,7 @@ def changed(before: Snapshot, after: Snapshot) -> list[Item]:
     return [
         item
         for key, item in {**after.taken, **after.named}.items()
-        if key not in old or old[key].revision != item.revision
+        if key not in old or not old[key].holds_the_same(item)
     ]
 
 

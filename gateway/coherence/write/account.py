@@ -185,10 +185,10 @@ class Account:
             item = new or self._unread(key, old, read.acknowledged)
             if old and verified and item.absent:  # A lookup knows only a present item's own key.
                 item = item._replace(key=old.key)
-            same = old and new and old.revision == new.revision and not successor
+            same = old and new and old.holds_the_same(new) and not successor
             next_one = (successor or old.successor) if old and key != successor else None
             last = old.author if old and same else author if ours else None
-            return item._replace(author=last, successor=next_one)
+            return item._replace(author=last, successor=next_one, trail=old.trail if old else None)
 
         named, taken = found or Snapshot()
         keys = dict.fromkeys([*read.created, *before.named])
