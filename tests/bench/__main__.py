@@ -5,15 +5,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.bench import batches, bystanders, consoles, cost, on_redis, relay, writers
+from tests.bench import batches, bystanders, consoles, cost, on_redis, relay, throughput, writers
 from tests.bench.load import publish
 from tests.bench.rig import Rig
 from tests.support.processes import ROOT, Processes
 
 # A part is a function of the rig and the options, which prints its tables.
 USUAL = (
+    *(throughput.memory, throughput.release),
     *(cost.hop, cost.history, cost.proxies, cost.scale),
-    *(writers.merging, writers.contention, writers.real),
+    *(writers.merging, writers.contention),
     *(bystanders.large, bystanders.large_merge),
     *(on_redis.replicas, on_redis.min_replicas),
     relay.relay,

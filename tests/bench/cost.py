@@ -4,11 +4,10 @@ import sqlite3
 from contextlib import closing
 
 from tests.bench.load import Case, alternate, table
-from tests.bench.rig import APPLIED, FACT, read, rewrite, write
+from tests.bench.rig import APPLIED, FACT, HISTORY, read, rewrite, write
 from tests.support.redis import Redis
-from tests.support.release import RELEASE, checkout
+from tests.support.release import LAST, checkout
 
-HISTORY = {"history": {}, "merge": True}
 REMEMBERED = {"preconditions": "remembered"}
 
 
@@ -27,7 +26,7 @@ def hop(rig, options):
         ]
 
     bare = read("bare aiohttp hop", rig.server("bare", rig.backend.url), success=FACT)
-    pairs = list(zip(released_cases(0), released_cases(2, code=checkout()), strict=True))
+    pairs = list(zip(released_cases(0), released_cases(2, code=checkout(LAST)), strict=True))
     remembering = rig.gateway("serial", **REMEMBERED)
     new = [
         read("read, `remembered`", remembering),
@@ -45,7 +44,7 @@ def hop(rig, options):
         )
         for case, old in [(bare, None), *pairs, *((case, None) for case in new)]
     ]
-    header = ["", "CPU µs", "/ bare", f"{RELEASE} / bare", f"/ {RELEASE}", *_SPEED]
+    header = ["", "CPU µs", "/ bare", f"{LAST} / bare", f"/ {LAST}", *_SPEED]
     table("One hop", header, rows)
 
 

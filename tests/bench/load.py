@@ -41,13 +41,17 @@ class Case:
     success: str
     connections: int = 16
     threads: int = 1
+    first: int = 0  # the number of the first thread
+    reads: tuple = (0, "", {})  # how many precede each call, their tool and their arguments
     rounds: list = field(default_factory=list)
 
     def start(self, seconds):
         self._cpu = self.target.cpu_seconds()
         shape = (f"-t{self.threads}", f"-c{self.connections}", f"-d{seconds}s", "--timeout", "60s")
         call = (token("alice"), self.tool, json.dumps(self.arguments), self.success)
-        command = ["wrk", *shape, "-s", SCRIPT, self.target.url, "--", *call, uuid.uuid4().hex[:8]]
+        count, tool, arguments = self.reads
+        more = (uuid.uuid4().hex[:8], str(self.first), str(count), tool, json.dumps(arguments))
+        command = ["wrk", *shape, "-s", SCRIPT, self.target.url, "--", *call, *more]
         self._wrk = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
     def stop(self):

@@ -33,6 +33,7 @@ TOOLS = {
     },
 }
 FACT = "Deploys go out on Tuesday, after the stand-up."
+HISTORY = {"history": {}, "merge": True}
 APPLIED = '"outcome":"applied"'
 
 

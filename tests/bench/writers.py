@@ -7,12 +7,10 @@ from statistics import median
 
 import aiohttp
 
-from gateway.authoring.client import connect
-from gateway.config.settings import Backend
 from tests.bench.load import Case, alternate, table
 from tests.bench.rig import APPLIED
 from tests.support.agent import Agent
-from tests.support.gateways import server_filesystem, server_memory, token
+from tests.support.gateways import server_filesystem, token
 
 
 def contention(rig, options):
@@ -97,40 +95,3 @@ async def _edit_own_lines(url, file, tool, agents, seconds):
         rate = sum(applied) / (time.perf_counter() - started)
     assert file.read_text() == text(), "an edit was lost"
     return {**counts, "rate": rate, "fewest": min(applied[:agents]), "share": sum(applied) / agents}
-
-
-def real(rig, options):
-    """Eight agents add 25 facts each to the reference memory server."""
-    rows = []
-    for label in ("directly", "through the gateway"):
-        runs = []
-        for number in range(options.rounds):
-            (directory := rig.directory / f"{label}{number}").mkdir()
-            store = server_memory(directory)
-            if label == "directly":
-                backend = Backend(command=[str(store["command"][0])], env=store["env"])
-            else:
-                headers = {"Authorization": f"Bearer {token('alice')}"}
-                backend = Backend(url=rig.gateway(store=store).url, headers=headers)
-            runs.append(asyncio.run(_add_facts(backend)))
-        kept, seconds = sorted(runs)[len(runs) // 2]
-        rows.append((label, 200, kept, f"{200 / seconds:.0f}", f"{kept / seconds:.0f}"))
-    table("server-memory", ["", "acknowledged", "kept", "acknowledged/s", "kept/s"], rows)
-
-
-async def _add_facts(backend):
-    async with connect("bench", backend) as client:
-        log = {"name": "Log", "entityType": "log", "observations": []}
-        await client.call("create_entities", {"entities": [log]})
-
-        async def add(agent):
-            for number in range(25):
-                fact = {"entityName": "Log", "contents": [f"{agent} {number}"]}
-                reply = await client.call("add_observations", {"observations": [fact]})
-                assert not reply.get("isError")
-
-        started = time.perf_counter()
-        await asyncio.gather(*map(add, range(8)))
-        seconds = time.perf_counter() - started
-        graph = (await client.call("read_graph", {}))["structuredContent"]
-        return len(graph["entities"][0]["observations"]), seconds

@@ -1,0 +1,128 @@
+"""Agents that each work on an item of their own, on real servers with their shipped packs."""
+
+import asyncio
+import json
+import time
+from itertools import count, cycle
+from statistics import median
+
+from tests.bench.load import Case, alternate, table
+from tests.bench.rig import APPLIED, FACT, HISTORY, read
+from tests.policies.servers import directly, entity
+from tests.support.gateways import server_filesystem, server_memory
+from tests.support.release import LAST, checkout
+
+ENTITIES = 2000
+
+
+class Graph:
+    """server-memory's file. Each round starts from the same one, and works on other entities."""
+
+    def __init__(self, directory):
+        directory.mkdir()
+        self.store, self._file = server_memory(directory), directory / "memory.jsonl"
+        self._first = cycle(range(0, ENTITIES - 64, 64))
+
+    def refill(self):
+        """Returns the number of the round's first entity."""
+        records = ({"type": "entity", **entity(f"e{n}", FACT)} for n in range(ENTITIES))
+        self._file.write_text("\n".join(map(json.dumps, records)))
+        return next(self._first)
+
+    def added(self):
+        lines = self._file.read_text().splitlines()
+        return sum(len(json.loads(line)["observations"]) - 1 for line in lines)
+
+
+class Adding(Case):
+    """Each agent adds facts to an entity of its own. The file must have all that were applied."""
+
+    def __init__(self, gateway, graph, agents, reads=0):
+        added = {"observations": [{"entityName": "e%", "contents": ["fact @"]}]}
+        super().__init__("add", gateway, "add_observations", added, APPLIED, agents, agents)
+        self._graph, self.reads = graph, (reads, "open_nodes", {"names": ["e%"]})
+
+    def run(self, seconds):
+        self.first = self._graph.refill()
+        found = super().run(seconds)
+        time.sleep(0.2)  # for the writes whose callers hung up at the end
+        assert self._graph.added() >= found["writes"], "the gateway lost a write"
+        return found
+
+
+async def _directly(client, graph, agents, reads, seconds):
+    """The calls that are acknowledged in a second, and the writes that are kept."""
+    first, calls = graph.refill(), 0
+
+    async def work(number):
+        nonlocal calls
+        name = f"e{first + number}"
+        for turn in count(number):
+            if time.perf_counter() > started + seconds:
+                return
+            if turn % (reads + 1) == 0:
+                fact = {"entityName": name, "contents": [f"fact {started} {turn}"]}
+                reply = await client.call("add_observations", {"observations": [fact]})
+            else:
+                reply = await client.call("open_nodes", {"names": [name]})
+            assert not reply.get("isError"), reply
+            calls += 1
+
+    started = time.perf_counter()
+    await asyncio.gather(*map(work, range(agents)))
+    took = time.perf_counter() - started
+    return calls / took, graph.added() / took
+
+
+def memory(rig, options):
+    """server-memory with 2,000 entities, directly and through the gateway."""
+    plain, guarded = Graph(rig.directory / "plain"), Graph(rig.directory / "guarded")
+    gateway = rig.gateway(store=guarded.store, **HISTORY)
+    shapes = {"8 agents add": (8, 0), "64 agents add": (64, 0), "64 agents, 4 reads to 1": (64, 4)}
+
+    async def one_round(client, agents, reads, seconds):
+        calls, kept = await _directly(client, plain, agents, reads, seconds)
+        found = Adding(gateway, guarded, agents, reads).run(seconds)
+        return calls, kept, found["rate"], found["writes"] / found["seconds"], found["rate"] / calls
+
+    async def rounds():
+        async with directly(plain.store) as client:
+            await one_round(client, 64, 1, 1)
+            return [
+                [await one_round(client, *shape, 2 * options.seconds) for shape in shapes.values()]
+                for _ in range(options.rounds)
+            ]
+
+    rows = []
+    for label, runs in zip(shapes, zip(*asyncio.run(rounds()), strict=True), strict=True):
+        *rates, ratio = map(median, zip(*runs, strict=True))
+        rows.append((label, *(f"{rate:.0f}" for rate in rates), f"{ratio:.2f}"))
+    header = ["directly: calls/s", "writes kept/s", "through the gateway: calls/s", "writes kept/s"]
+    table("server-memory", ["", *header, "ratio of calls"], rows)
+
+
+def release(rig, options):
+    """Writes to server-memory and server-filesystem, against the last release."""
+    shapes = {}
+    for side, code in (("now", {}), ("then", {"code": checkout(LAST)})):
+        graph = Graph(rig.directory / side)
+        entities = rig.gateway(store=graph.store, **HISTORY, **code)
+        root = rig.directory / f"files-{side}"
+        files = rig.gateway(store=server_filesystem(root), **HISTORY, **code)
+        note = {"path": f"{root}/~.md", "content": f"{FACT} @", "if_match": "^"}
+        for agents, who in ((1, "one agent"), (16, "16 agents"), (64, "64 agents")):
+            rewriting = Case("rewrite", files, "write_file", note, APPLIED, agents, agents)
+            adding = Adding(entities, graph, agents)
+            for server, case in (("memory", adding), ("filesystem", rewriting)):
+                shapes.setdefault(f"server-{server}, {who}", []).append(case)
+    bare = read("bare", rig.server("bare", rig.backend.url), success=FACT)
+    alternate([bare, *(case for pair in shapes.values() for case in pair)], options)
+    rows = [
+        (
+            *(label, f"{now['rate']:.0f}", now.times(then, "rate")),
+            *(f"{now['p50']:.1f}", now.times(then, "p50"), now.times(bare)),
+        )
+        for label, (now, then) in sorted(shapes.items(), reverse=True)
+    ]
+    header = ["", "writes/s", f"/ {LAST}", "p50 ms", f"/ {LAST}", "CPU / bare"]
+    table("Real servers", header, rows)
