@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from gateway.ledger.base import View
 from gateway.ledger.rows import Record, Version, slot
+from gateway.policy import trail
 from gateway.policy.revision import revision
 from gateway.policy.rules import Policy
 from gateway.policy.snapshot import OUTSIDER, Author, Item, Presence, Snapshot
@@ -61,12 +62,12 @@ def attributed(
 ) -> tuple[Snapshot, dict[str, str | None]]:
     """With each item's last writer; and the recorded revision of those that have drifted."""
     drifted: dict[str, str | None] = {}
-    if not view.records:
-        return found, drifted
     basis = _basis(policy, view.generation)
 
     def known(item: Item) -> Item:
-        if not (record := view.records.get(slot(item.key))):
+        record = view.records.get(slot(item.key))
+        item = item._replace(trail=_trail(item, record.trail if record else None))
+        if not record:
             return item
         author = None
         if record.basis == basis and record.revision is not None:
@@ -76,6 +77,12 @@ def attributed(
         return item._replace(author=author, successor=record.successor)
 
     return Snapshot(*({key: known(item) for key, item in part.items()} for part in found)), drifted
+
+
+def _trail(item: Item, earlier: str | None) -> str | None:
+    if item.has_content and item.revision:
+        return trail.extended(earlier, item.revision, item.content)
+    return earlier
 
 
 def records(
@@ -91,6 +98,7 @@ def records(
             successor=item.successor,
             version=entry if counts else None,
             wholesale=_last_wholesale(generation) if counts else None,
+            trail=_trail(item, item.trail),
             keep=counts or item.successor is not None,
         )
         for item in items
