@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from gateway.authoring.files import replace_whole
@@ -26,21 +27,35 @@ class Listed:
     sha256: str
     groups: Sequence[str] = ()
     may: Sequence[str] = ()
+    expires: datetime | None = None
 
 
-def new_token(name: str, **lists: Sequence[str]) -> tuple[str, str]:
+def new_token(
+    name: str, expires: datetime | None = None, **lists: Sequence[str]
+) -> tuple[str, str]:
     """A token, and its line for `auth.tokens` or `admin.tokens`."""
     token = random_token()
     fields = [f"principal: {_scalar(name)}", f'sha256: "{token_digest(token)}"']
     fields += [f"{key}: [{', '.join(map(_scalar, each))}]" for key, each in lists.items() if each]
+    fields += [f'expires: "{spelled(expires)}"'] if expires else []
     return token, f"- {{{', '.join(fields)}}}"
+
+
+def spelled(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def listed(settings: Settings) -> list[Listed]:
     callers, operators = settings.auth.tokens if settings.auth else [], settings.admin.tokens
     return [
-        *(Listed(t.principal, "auth", i, t.sha256, t.groups) for i, t in enumerate(callers)),
-        *(Listed(t.principal, "admin", i, t.sha256, may=t.may) for i, t in enumerate(operators)),
+        *(
+            Listed(t.principal, "auth", i, t.sha256, t.groups, (), t.expires)
+            for i, t in enumerate(callers)
+        ),
+        *(
+            Listed(t.principal, "admin", i, t.sha256, (), t.may, t.expires)
+            for i, t in enumerate(operators)
+        ),
     ]
 
 

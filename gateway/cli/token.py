@@ -3,6 +3,7 @@
 import argparse
 import json
 import shlex
+from datetime import UTC, datetime, timedelta
 from typing import get_args
 
 from gateway.authoring import tokens
@@ -11,6 +12,7 @@ from gateway.cli import options
 from gateway.config.document import Document, Sources
 from gateway.config.settings import OperatorRight, Settings
 from gateway.failure import Failure
+from gateway.model import seconds
 from gateway.policy.access import is_reserved
 from gateway.telemetry.logs import printable
 from gateway.wire.jsontext import Json
@@ -24,6 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     new.add_argument("name", help="the principal that the token stands for")
     new.add_argument("--write", action="store_true", help="add that line to the config file")
     new.add_argument("--group", action="append", default=[], help="a group that it belongs to")
+    new.add_argument(
+        "--expires",
+        type=_expiry,
+        metavar="WHEN",
+        help="a lifetime such as 30d, or a time such as 2030-01-31T09:00Z; in UTC unless it says",
+    )
     new.add_argument("--admin", action="store_true", help="for an operator, on the admin port")
     new.add_argument(
         "--may",
@@ -47,6 +55,23 @@ async def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _expiry(text: str) -> datetime:
+    now = datetime.now(UTC)
+    try:
+        if text.endswith(tuple("smhd")):
+            moment = now + timedelta(seconds=seconds(text))
+        else:
+            moment = datetime.fromisoformat(text)
+            moment = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            "must be a lifetime such as 12h or 30d, or a time such as 2030-01-31T09:00Z"
+        ) from None
+    if moment <= now:
+        raise argparse.ArgumentTypeError("must be in the future")
+    return moment
+
+
 def _new(args: argparse.Namespace) -> None:
     if not 0 < len(args.name) <= 256 or not args.name.isprintable() or is_reserved(args.name):
         raise Failure("that name is empty, unprintable, too long or reserved; choose another")
@@ -55,11 +80,13 @@ def _new(args: argparse.Namespace) -> None:
     section = "admin" if args.admin or args.may else "auth"
     if section == "admin" and args.group:
         raise Failure("an operator has rights, not groups; use --may")
-    token, line = new_token(args.name, groups=args.group, may=args.may)
+    token, line = new_token(args.name, args.expires, groups=args.group, may=args.may)
     settings = tokens.add(args.config, section, line) if args.write else None
     print(
         f"Token, shown only this once. Send it as `Authorization: Bearer <token>`:\n\n  {token}\n"
     )
+    if args.expires:
+        print(f"It expires at {tokens.spelled(args.expires)}.")
     if not settings:
         operator = " (or, for an operator, admin.tokens)" if section == "auth" else ""
         print(f"Add this line under {section}.tokens{operator}, or use --write:\n\n  {line}")
@@ -77,6 +104,7 @@ def _list(args: argparse.Namespace) -> None:
     rows: list[Json] = [
         {"principal": each.principal, "id": each.sha256[:_ID], "section": each.section}
         | {"groups" if each.section == "auth" else "may": [*each.groups, *each.may]}
+        | ({"expires": tokens.spelled(each.expires)} if each.expires else {})
         for each in tokens.listed(settings)
     ]
     if args.json:
@@ -86,8 +114,11 @@ def _list(args: argparse.Namespace) -> None:
     else:
         width = max(len(row["principal"]) for row in [*rows, {"principal": "PRINCIPAL"}])
         print(f"{'PRINCIPAL':<{width}}  {'ID':<{_ID}}  SECTION  GROUPS OR RIGHTS")
-        for name, digest, section, more in map(dict.values, rows):
-            print(printable(f"{name:<{width}}  {digest}  {section:<7}  {', '.join(more)}").rstrip())
+        now = tokens.spelled(datetime.now(UTC))
+        for name, digest, section, more, *expiry in map(dict.values, rows):
+            ends = [f"({'expired' if at <= now else 'expires'} {at})" for at in expiry]
+            rest = " ".join(filter(None, [", ".join(more), *ends]))
+            print(printable(f"{name:<{width}}  {digest}  {section:<7}  {rest}").rstrip())
 
 
 def _revoke(args: argparse.Namespace) -> None:

@@ -7,8 +7,9 @@ from typing import Any
 
 from gateway.config.values import Allowance
 from gateway.ledger.base import LedgerDown
-from gateway.policy import rules
+from gateway.policy import additions, rules
 from gateway.policy.access import Principal, Right
+from gateway.policy.decision import Send, corrected, touched
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.plan import Plan
 from gateway.policy.report import Refusal, Report, quoted
@@ -19,8 +20,10 @@ from gateway.wire.digest import digest
 
 async def admit(store: Store, policy: rules.Policy, call: Call, plan: Plan) -> None:
     writes = plan.rule.kind != "read"
-    if writes:  # first, so that no other refusal puts a key that it matches in the journal
-        await check_content(store, call, plan.arguments)
+    if writes and policy.terms.content_rules:  # first, since other refusals record the keys
+        await asyncio.to_thread(additions.screen, policy, plan)
+        if "inputResponses" in call.params:
+            await check_content(store, call, None)
     policy.authorize(plan)
     await check_rate(store, call, writes=writes)
 
@@ -57,6 +60,29 @@ async def check_rate(store: Store, call: Call, *, writes: bool) -> None:
     if rate := limits.write if writes else limits.read:
         with suppress(LedgerDown):  # Reads go on without it, and a guarded write is refused anyway.
             await _spend(store, call.principal, rate, kind, f"make {rate.calls} {kind}", 1)
+
+
+async def check_counts(store: Store, principal: Principal, send: Send) -> None:
+    """Spend the allowances that count items. Raises LedgerDown too."""
+    limits = store.settings.rate_limits
+    counts = [
+        (rate, kind, f"{verb} {rate.calls} items", count(send))
+        for rate, kind, verb, count in (
+            (limits.items, "items", "correct or delete", corrected),
+            (limits.touched, "touched", "write to", touched),
+        )
+        if rate
+    ]
+    for rate, _, allowed, count in counts:
+        if count > rate.calls:
+            message = (
+                f"{_limit(store, principal, rate, allowed)} This call alone comes to {count}, with "
+                "whatever goes with the items that it names. Split it."
+            )
+            raise Refusal(Report(Outcome.RATE_LIMITED, message))
+    for rate, kind, allowed, count in counts:
+        if count:
+            await _spend(store, principal, rate, kind, allowed, count)
 
 
 async def check_items(store: Store, principal: Principal, rate: Allowance, count: int) -> None:

@@ -19,6 +19,7 @@ class Identity:
         self._auth = auth = settings.auth
         tokens = auth.tokens if auth else []
         self._tokens = {each.sha256: Principal.of(each.principal, each.groups) for each in tokens}
+        self._entries = {each.sha256: each for each in tokens}
         self._static_names = {each.principal for each in tokens}
         # Kept across reloads, so that an operator can see whose revoked token is still in use.
         self._owners: dict[str, str] = previous._owners if previous else {}
@@ -28,8 +29,10 @@ class Identity:
         if auth and auth.jwt:
             from gateway.front import jwt  # PyJWT and its cryptography weigh several MiB.
 
-            grants = (grant for store in settings.stores.values() for grant in store.access)
-            by_group = any(who.startswith("group:") for grant in grants for who in grant.who)
+            stores = settings.stores.values()
+            named = [grant.who for store in stores for grant in store.access]
+            named += [rule.who or [] for store in stores for rule in store.review]
+            by_group = any(who.startswith("group:") for each in named for who in each)
             before = previous._verifier if previous else None
             self._verifier = jwt.Verifier(auth.jwt, before, needs_groups=by_group)
             self._resources = oauth.resources(auth.jwt, settings.stores)
@@ -43,6 +46,9 @@ class Identity:
             raise Unauthenticated("send your token as `Authorization: Bearer <token>`")
         fingerprint = token_digest(token)
         if principal := self._tokens.get(fingerprint):
+            if self._entries[fingerprint].has_expired():
+                problem = "the token has expired; ask the gateway's operator for a new one"
+                raise Unauthenticated(problem, principal.name)
             return principal
         if not self._verifier or fingerprint in self._owners:
             problem = "the token is not known; ask the gateway's operator for one"

@@ -3,10 +3,10 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Annotated, Any, NamedTuple, Protocol, TypeVar
 
 import re2
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from gateway.model import Model
 from gateway.wire import jsontext
@@ -148,15 +148,3 @@ def _luhn(number: bytes) -> bool:
     digits = number.translate(None, b" -")
     total = sum(digits[-1::-2]) + sum(digits[-2::-2].translate(_DOUBLED))
     return (total - ord("0") * len(digits)) % 10 == 0
-
-
-def _by_name(value: Any) -> Any:
-    if isinstance(value, str) and value not in BUILT_IN:
-        raise ValueError(f"no such rule; use {', '.join(BUILT_IN)}, or give `name` and `pattern`")
-    return {"name": value, "pattern": BUILT_IN[value]} if isinstance(value, str) else value
-
-
-_Name = Literal["private_key", "cloud_credential", "api_key", "card_number"]
-NamedContentRule = Annotated[
-    ContentRule, BeforeValidator(_by_name, json_schema_input_type=_Name | ContentRule)
-]
