@@ -13,7 +13,7 @@ from gateway.stores.store import Store
 _GONE = ""  # a record's `revision` for an absent item
 
 
-def _basis(policy: Policy, generation: str) -> str:
+def basis(policy: Policy, generation: str) -> str:
     """A record from another pack, or from before a write to the whole store, proves nothing."""
     return policy.fingerprint + generation[16:24]
 
@@ -46,7 +46,7 @@ def counted(policy: Policy, view: View, key: str) -> Item:
     # ground, an upsert could replace it without a revision.
     if record.wholesale == _last_wholesale(view.generation) and record.revision is not None:
         presence = Presence.ABSENT if record.revision == _GONE else Presence.PRESENT
-    author = _author(record) if record.basis == _basis(policy, view.generation) else None
+    author = _author(record) if record.basis == basis(policy, view.generation) else None
     current = counted_revision(policy, view.generation, key, record.version)
     return Item(key, presence, current, author=author, successor=record.successor)
 
@@ -62,7 +62,7 @@ def attributed(
 ) -> tuple[Snapshot, dict[str, str | None]]:
     """With each item's last writer; and the recorded revision of those that have drifted."""
     drifted: dict[str, str | None] = {}
-    basis = _basis(policy, view.generation)
+    current = basis(policy, view.generation)
 
     def known(item: Item) -> Item:
         record = view.records.get(slot(item.key))
@@ -70,7 +70,7 @@ def attributed(
         if not record:
             return item
         author = None
-        if record.basis == basis and record.revision is not None:
+        if record.basis == current and record.revision is not None:
             author = _author(record)
             if record.revision != (item.revision or _GONE):
                 author, drifted[item.key] = OUTSIDER, record.revision or None
@@ -88,10 +88,10 @@ def _trail(item: Item, earlier: str | None) -> str | None:
 def records(
     policy: Policy, generation: str, entry: str, items: Iterable[Item]
 ) -> dict[str, Record]:
-    basis, counts = _basis(policy, generation), policy.counts_versions
+    current, counts = basis(policy, generation), policy.counts_versions
     return {
         slot(item.key): Record(
-            basis,
+            current,
             _GONE if item.absent else item.revision if item.present else None,
             *(item.author or OUTSIDER),
             drifted=item.author == OUTSIDER or None,

@@ -13,6 +13,7 @@ from gateway.ledger.opening import open_ledger
 from gateway.stores import recovery, upkeep
 from gateway.stores.gate import Gate
 from gateway.stores.private.registry import PrivateStores
+from gateway.stores.scan import schedule
 from gateway.stores.store import Commons, Store
 from gateway.stores.traffic import Traffic
 from gateway.tasks import Tasks
@@ -43,6 +44,7 @@ class Runtime:
     async def start(cls, config: Config) -> "Runtime":
         """Raises LedgerUnusable."""
         runtime = cls(config, await open_ledger(config.settings.ledger))
+        runtime.commons.serving = True
         try:
             await runtime.apply(config)
             await runtime.learn_suspensions()
@@ -82,6 +84,7 @@ class Runtime:
             self._watchers.detach(upkeep.watch_ledger(partial(stores.__getitem__, name)))
             if not store.settings.per_principal:
                 self._watchers.detach(upkeep.watch_tools(store))
+                schedule.start(store, config.base, self._watchers)
         self.private.follow(config, stores)
         await old_watchers.finish(0)
 

@@ -9,6 +9,7 @@ from gateway.config import private
 from gateway.config.load import Config
 from gateway.stores import upkeep
 from gateway.stores.gate import Gate
+from gateway.stores.scan import schedule
 from gateway.stores.store import Store
 from gateway.tasks import Tasks
 from gateway.upstream.channel import NotSent
@@ -43,6 +44,7 @@ class Lifecycle:
         self._upstream = Upstream(name, settings, config.base, config.settings.limits.reply)
         self._gate = Gate(family.ledger, name, digest(settings.identity()), ())
         self._users, self._changing, self._watcher = 0, asyncio.Lock(), Tasks()
+        self._scanner = Tasks()
         self.awake, self.last_used = False, 0.0
         self.store = self._describe(family, config)
 
@@ -50,6 +52,10 @@ class Lifecycle:
         """Take a configuration that leaves the server and the locks as they are."""
         secret, self.store = self.store.secret, self._describe(family, config)
         self.store.secret = secret
+        if self.awake:
+            earlier, self._scanner = self._scanner, Tasks()
+            family.commons.chores.detach(earlier.finish(0))
+            schedule.start(self.store, config.base, self._scanner)
 
     def _describe(self, family: Store, config: Config) -> Store:
         self._family, self._config, name = family, config, self._name
@@ -88,6 +94,7 @@ class Lifecycle:
         self.awake = True
         self._upstream.start()
         self._watcher.detach(upkeep.watch_ledger(lambda: self.store))
+        schedule.start(self.store, self._config.base, self._scanner)
 
     async def _take_a_place(self) -> None:
         problem = _CHANGING_OVER
@@ -126,6 +133,7 @@ class Lifecycle:
     async def drain(self) -> None:
         """After its family's gate is sealed: returns once none of its writes can still land."""
         self._gate.sealed = True
+        await self._scanner.finish(0)
         if self.awake:
             await upkeep.drain(self.store)
 
@@ -135,6 +143,7 @@ class Lifecycle:
 
     async def stop(self) -> None:
         await self._watcher.finish(0)
+        await self._scanner.finish(0)
         await self._upstream.close()
         await self._gate.give_up_claim()
         self.awake = False

@@ -1,0 +1,262 @@
+"""One scan: list, read, confirm what is missing, and record the differences."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from pydantic import ByteSize
+
+from gateway.cel.expression import ExpressionError, Scope
+from gateway.config.private import family
+from gateway.config.settings import History
+from gateway.failure import Failure
+from gateway.ledger.base import View
+from gateway.ledger.journal import parse_time, timestamp
+from gateway.ledger.rows import Entry, Version, slot
+from gateway.ledger.versions import unpack
+from gateway.packs.lookup import Address
+from gateway.packs.scan import Scan
+from gateway.policy.report import Refusal
+from gateway.policy.snapshot import Item, Presence
+from gateway.stores import records
+from gateway.stores.scan import state
+from gateway.stores.scan.listing import NARROW, Familiar, Listing
+from gateway.stores.scan.reach import Reach
+from gateway.stores.scan.reading import ScanFailed, read_in_turns
+from gateway.stores.scan.recording import Recorder
+from gateway.stores.scan.state import LastScan
+from gateway.stores.store import Store
+from gateway.upstream.channel import UpstreamError
+from gateway.wire.digest import digest
+
+log = logging.getLogger(__name__)
+
+MOST_BYTES = 256 * 2**20
+FAILED = "the scan failed, and took nothing that it missed for deleted"
+
+_VERSIONS = 500  # read from the ledger at once
+
+
+class Scanned(NamedTuple):
+    state: LastScan
+    baseline: int = 0  # items that were taken in for the first time, and are no drift
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    unreadable: Mapping[str, str] = {}  # why, by key or folder
+
+
+@dataclass
+class _BetweenScans:
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    familiar: Familiar = field(default_factory=dict)
+
+
+_between: WeakKeyDictionary[Store, _BetweenScans] = WeakKeyDictionary()
+
+
+def terms(store: Store) -> tuple[History, Scan]:
+    """Raises Failure unless the store can be scanned."""
+    if not store.settings.history:
+        raise Failure(f"the store {store.name} keeps no content; set `history: {{scan: 5m}}` on it")
+    if not store.policy or not store.policy.pack.scan:
+        raise Failure(f"the pack of the store {store.name} has no `scan`, to list its items with")
+    return store.settings.history, store.policy.pack.scan
+
+
+async def scan(store: Store) -> Scanned:
+    """The store must be awake. Raises Failure, ScanFailed among them, or LedgerDown."""
+    history, pack_scan = terms(store)
+    between = _between.setdefault(store, _BetweenScans())
+    async with between.turn:
+        await store.gate.opened()
+        earlier = await LastScan.of(store.ledger, store.name)
+        try:
+            scanned = await _Scan(store, history, pack_scan, earlier, between).run()
+        except ScanFailed as failure:
+            store.commons.metrics.scan_failures.labels(store.label).inc()
+            await _remember(store, problem=f"{FAILED}: {failure}")
+            raise
+        return scanned._replace(state=await _remember(store, **scanned.state._asdict()))
+
+
+async def accept_loss(store: Store) -> None:
+    """What vanished was meant to go, and is news no longer."""
+    async with _between.setdefault(store, _BetweenScans()).turn:
+        await _remember(store, loss=None)
+
+
+async def scan_items(store: Store, addresses: Iterable[Address]) -> list[Entry]:
+    """Read these few now, and return the entries that record their changes. Raises as `scan`."""
+    history = terms(store)[0]
+    await _list_tools(store)
+    start = await store.ledger.view(store.name, [])
+    settled = (await LastScan.of(store.ledger, store.name)).basis == _basis(store, history, start)
+    newest = await state.newest_revisions(store.ledger, store.name)
+    recorder = Recorder(store, start, newest, settled, entries=[])
+    async for _, item in read_in_turns(store, {each.target["key"]: each for each in addresses}):
+        if isinstance(item, str):
+            raise ScanFailed("an item could not be read", item)
+        await recorder.add(item)
+    await recorder.flush()
+    return recorder.entries or []
+
+
+def address_of(store: Store, version: Version) -> Address | None:
+    """Where the item is found today. None if the pack no longer has this kind of item."""
+    if not store.policy or not (lookup := store.policy.lookups.get(version.lookup)):
+        return None
+    pack = store.policy.pack
+    if pack.scan and pack.scan.locate and lookup is pack.lookup:
+        return Address(lookup, pack.scan.locate(Scope(key=version.key, vars=store.settings.vars)))
+    return Address(lookup, version.target)
+
+
+def _basis(store: Store, history: History, view: View) -> str:
+    assert store.policy and store.policy.pack.scan
+    scan = store.policy.pack.scan
+    reach = [history.include or scan.include, scan.skip, history.watch]
+    return records.basis(store.policy, view.generation) + digest(reach, 4)
+
+
+async def _list_tools(store: Store) -> None:
+    try:
+        await store.list_tools()
+    except Refusal as refusal:
+        raise ScanFailed(refusal.report.message.rstrip(".")) from None
+
+
+async def _remember(store: Store, **changes: Any) -> LastScan:
+    earlier = await LastScan.of(store.ledger, store.name)
+    last = earlier._replace(**changes)
+    await store.ledger.set_last_scan(store.name, last.to_json())
+    if last.problem and last.problem != earlier.problem:
+        log.warning("store %s: %s", store.name, last.problem)
+    publish(store, last)
+    return last
+
+
+def publish(store: Store, last: LastScan) -> None:
+    """Bring this replica's notices, log and metrics up to date."""
+    losses, metrics = store.commons.losses, store.commons.metrics
+    known = losses.pop(store.name, None)
+    if last.loss:
+        losses[store.name] = last.loss
+        if not known or known.at != last.loss.at:
+            log.error("%s", last.loss.sentence(store.name))
+    lost = sum(each.lost for name, each in losses.items() if family(name) == store.label)
+    metrics.items_lost.labels(store.label).set(lost)
+    if last.at:
+        metrics.scanned_at.labels(store.label).set(parse_time(last.at) / 1000)
+
+
+class _Scan:
+    def __init__(
+        self, store: Store, history: History, scan: Scan, earlier: LastScan, between: _BetweenScans
+    ) -> None:
+        self._store, self._history, self._scan = store, history, scan
+        self._earlier, self._between, self._reach = earlier, between, Reach(history, scan)
+        self._unreadable: dict[str, str] = {}
+
+    async def run(self) -> Scanned:
+        try:
+            return await self._run()
+        except UpstreamError as error:
+            raise ScanFailed(f"the store {error}") from None
+        except ExpressionError as error:
+            raise ScanFailed(str(error)) from None
+
+    async def _run(self) -> Scanned:
+        store, began = self._store, timestamp(time.time() * 1000)
+        await _list_tools(store)
+        start = await store.ledger.view(store.name, [])
+        newest = await state.newest_revisions(store.ledger, store.name)
+        basis = _basis(store, self._history, start)
+        settled = self._earlier.basis == basis
+        known = newest if settled else {}
+        recorder = Recorder(store, start, newest, settled)
+
+        listing = Listing(store, self._scan, self._reach, known, self._between.familiar)
+        await listing.run()
+        self._between.familiar, sizes = listing.familiar, listing.sizes
+        total = sum(size for size in sizes.values() if size <= self._history.item)
+        self._require_room(total)
+        for item in listing.differing:
+            await recorder.add(item)
+        async for key, found in read_in_turns(store, listing.unread):
+            if isinstance(found, str):
+                self._unreadable[key] = found
+            elif found.present and (name := slot(found.key)) not in sizes:
+                sizes[name] = found.size
+                self._require_room(total := total + found.size * (found.size <= self._history.item))
+                if known.get(name) != found.revision:
+                    await recorder.add(found)
+        await self._follow_unlisted(recorder, listing, known)
+
+        unreadable, loss = listing.unlisted | self._unreadable, self._earlier.loss
+        problem = None
+        if unreadable:
+            problem = (
+                f"the scan could not read {len(unreadable):,} of its items and folders, and "
+                "takes none of those for deleted; `coherence-gateway scan` names them"
+            )
+        if loss and time.time() - parse_time(loss.at) / 1000 < self._history.keep:
+            loss = await state.still_lost(store.ledger, store.name, loss)
+        else:
+            loss = None
+        if not loss and recorder.counts["removed"]:
+            loss = await state.new_loss(store.ledger, store.name, self._earlier.at, len(sizes))
+        too_large = sum(size > self._history.item for size in sizes.values())
+        first = self._earlier.first or timestamp(time.time() * 1000)
+        last = LastScan(began, first, basis, len(sizes), too_large, problem, loss)
+        return Scanned(last, **recorder.counts, unreadable=unreadable)
+
+    async def _follow_unlisted(
+        self, recorder: Recorder, listing: Listing, known: Mapping[str, str]
+    ) -> None:
+        """Look up each item on record that was not listed. Only that shows it to be deleted."""
+        sizes, gone, overlooked = listing.sizes, [], 0
+        listed = len(sizes)
+        missing = await self._addresses(recorder.newest, listing)
+        async for key, found in read_in_turns(self._store, missing):
+            if isinstance(found, str):
+                self._unreadable[key] = found
+            elif found.absent or found.key != key:
+                gone.append(Item(key, Presence.ABSENT, address=missing[key]))
+            else:
+                sizes[slot(key)] = found.size
+                overlooked += self._reach.takes(key)
+                if known.get(slot(key)) != found.revision:
+                    await recorder.add(found)
+        await recorder.flush()
+        if overlooked > listed:
+            raise ScanFailed("its server does not list most of the items that it holds")
+        for item in gone:
+            await recorder.add(item)
+        await recorder.flush()
+
+    async def _addresses(self, newest: Mapping[str, str], listing: Listing) -> dict[str, Address]:
+        store, found = self._store, {}
+        wanted = [each for each in newest.items() if each[0] not in listing.sizes]
+        folders = tuple(listing.unlisted)
+        for start in range(0, len(wanted), _VERSIONS):
+            some = wanted[start : start + _VERSIONS]
+            bodies = await store.ledger.packed(store.name, some)
+            for (_, revision), body in zip(some, bodies, strict=True):
+                if not body or not (version := unpack(revision, body)):
+                    continue
+                key = version.key
+                left_out = self._history.include and not self._reach.takes(key)
+                if left_out or key in self._unreadable or key.startswith(folders):
+                    continue
+                if address := address_of(store, version):
+                    found[key] = address
+        return found
+
+    def _require_room(self, total: int) -> None:
+        if total > (most := min(MOST_BYTES, self._history.size)):
+            raise ScanFailed(f"it holds more than {ByteSize(most).human_readable()}; {NARROW}")
