@@ -6,7 +6,7 @@ from gateway.coherence.write.group import Group, for_each
 from gateway.coherence.write.member import Accepted, Member
 from gateway.coherence.write.progress import Survey
 from gateway.coherence.write.request import Write
-from gateway.policy.decision import Decision, Send, corrected, decide
+from gateway.policy.decision import Decision, Send, decide
 from gateway.policy.origin import Restore
 from gateway.policy.outcome import Reason
 from gateway.policy.report import Refusal
@@ -50,8 +50,8 @@ async def _confirm(write: Write, seen: Survey, decided: Decision) -> Send:
     await _take_note(write, seen, decided)
     if isinstance(decided, Refusal):
         raise decided
-    if (rate := store.settings.rate_limits.items) and not plan.origin.by_operator:
-        await admission.check_items(store, plan.principal, rate, corrected(decided))
+    if store.settings.rate_limits.count_items and not plan.origin.by_operator:
+        await admission.check_counts(store, plan.principal, decided)
     return decided
 
 

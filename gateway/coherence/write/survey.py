@@ -92,7 +92,7 @@ async def look_before(store: Store, plan: Plan, trace: Trace) -> tuple[Snapshot,
     try:
         return await look_up(store, plan.addresses(), trace, plan.rule.takes), plan.wholesale
     except Refusal:
-        if not plan.rule.takes or store.settings.history or store.settings.rate_limits.items:
+        if not plan.rule.takes or store.settings.history or store.settings.rate_limits.count_items:
             raise
     return await look_up(store, plan.addresses(), trace), True
 
