@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import hashlib
 import os
 import posixpath
 import re
@@ -13,8 +14,8 @@ from typing import Any
 import re2
 from cel_expr_python import cel
 
-from gateway.cel.marks import mark, unmark
-from gateway.wire.jsontext import Json, dumps
+from gateway.cel.marks import crossing, mark, unmark
+from gateway.wire.jsontext import Json, dumps, loads
 
 _LONGEST_PATH = 4096
 
@@ -119,6 +120,17 @@ def _identities(values: list[Any]) -> list[str | bytes]:
     return [each if type(each) is str else dumps(each, sort=True) for each in values]
 
 
+def _sha256(text: str) -> str:
+    return hashlib.sha256(unmark(text).encode(errors="surrogatepass")).hexdigest()
+
+
+def _parse(text: str) -> Any:
+    value, marked = crossing(loads(unmark(text)))
+    if marked:  # Nothing would take the marks off again.
+        raise ValueError("it holds a NUL, half of a surrogate pair or a very long number")
+    return value
+
+
 def declarations() -> list[cel.FunctionDecl]:
     text, many = cel.Type.STRING, cel.Type.LIST
     overloads: dict[str, list[tuple[Any, ...]]] = {
@@ -128,6 +140,9 @@ def declarations() -> list[cel.FunctionDecl]:
         "escape": [(_escape, text, text, text)],
         "substitute": [(_substitute, text, text, text, text)],
         "sections": [(_sections, many, text, text, many)],
+        "lower": [(str.lower, text, text)],
+        "sha256": [(_sha256, text, text)],
+        "parse": [(_parse, cel.Type.DYN, text)],
         "without": [(_without, many, many, many)],
     }
     return [

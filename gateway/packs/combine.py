@@ -19,6 +19,8 @@ class Combine(Model):
 
     batch: str
     """The argument that holds the list. Calls are joined only if their others are equal."""
+    beside: list[str] = []
+    """Arguments that, if given, are lists with one element for each element of `batch`."""
     by: list[str] = []
     """For a reply that is a list: the fields in which an element equals the one that it answers."""
     says: Annotated[Expression, cel(("args",), str)] | None = None
@@ -32,11 +34,20 @@ class Combine(Model):
 
     def fits(self, one: Json, other: Json) -> bool:
         """Whether two calls with these arguments can be joined."""
-        lists = all(isinstance(each.get(self.batch), list) for each in (one, other))
-        return lists and without(one, self.batch) == without(other, self.batch)
+        names = self._joined(one)
+        lists = all(
+            isinstance(each.get(name), list) and len(each[name]) == len(each[self.batch])
+            for each in (one, other)
+            for name in names
+        )
+        return lists and without(one, *names) == without(other, *names)
 
     def join(self, calls: Sequence[Json]) -> Json:
-        return {**calls[0], self.batch: [each for call in calls for each in call[self.batch]]}
+        names = self._joined(calls[0])
+        return calls[0] | {name: [each for call in calls for each in call[name]] for name in names}
+
+    def _joined(self, call: Json) -> list[str]:
+        return [self.batch, *(name for name in self.beside if call.get(name) is not None)]
 
     def split(self, calls: Sequence[Json], result: Json) -> list[Json] | None:
         """The result that each call would have had alone.

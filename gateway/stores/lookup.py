@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from gateway.cel.expression import ExpressionError, Scope
@@ -12,6 +13,7 @@ from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report, quoted
 from gateway.policy.revision import measured
 from gateway.policy.snapshot import Item, Presence, Snapshot
+from gateway.stores import item_file
 from gateway.stores.store import Store
 from gateway.tasks import off_loop
 from gateway.telemetry.trace import Trace
@@ -116,11 +118,12 @@ class _Search:
         self.results: list[Scope] = []  # those in which an item was found
 
     async def items(self, addresses: Mapping[str, Address]) -> dict[str, Item]:
-        batches: dict[int, tuple[Lookup, dict[str, Json]]] = {}
+        batches: dict[tuple[int, str], tuple[Lookup, dict[str, Json]]] = {}
         singles = {}
         for key, (lookup, target) in addresses.items():
             if lookup.records:
-                batches.setdefault(id(lookup), (lookup, {}))[1][key] = target
+                batch = id(lookup), str(target.get(lookup.per or ""))
+                batches.setdefault(batch, (lookup, {}))[1][key] = target
             elif len(addresses) == 1:
                 return {key: await self._one(addresses[key])}
             else:
@@ -159,7 +162,11 @@ class _Search:
         assert lookup.absent and lookup.content
         key = target["key"]
         given = {"vars": self._store.settings.vars, "key": key, "target": target}
-        scope = Scope(await self._call(lookup.tool, lookup.arguments(Scope(**given))), **given)
+        ask = partial(self._ask, lookup, given)
+        try:
+            scope = await item_file.caught_up(self._store, lookup, ask, self._call)
+        except item_file.Lagging as why:
+            raise self.failure(str(why), key) from None
         try:
             if lookup.absent(scope):
                 return Item(key, Presence.ABSENT, address=address)
@@ -170,14 +177,20 @@ class _Search:
             raise self.failure(_cause(lookup, scope), key)
         self.results.append(scope)
         canonical = lookup.key(scope) if lookup.key else key
+        if lookup.keeps:
+            address = Address(lookup, target | lookup.keeps(scope))
         return present(self._store, canonical, address, lookup.content(scope))
+
+    async def _ask(self, lookup: Lookup, given: Json) -> Scope:
+        return Scope(await self._call(lookup.tool, lookup.arguments(Scope(**given))), **given)
 
     async def _many(self, lookup: Lookup, targets: Mapping[str, Json]) -> tuple[Json, Json]:
         """The content of each target that is present; and of those that a caller could read."""
         named, found = lookup.named(targets), {}
         if not (listed := tuple(lookup.whole) in self._listings):
-            given = {"vars": self._store.settings.vars, "named": named}
-            scope = Scope(await self._call(lookup.tool, lookup.arguments(Scope(**given))), **given)
+            scope = await self._ask(lookup, {"vars": self._store.settings.vars, "named": named})
+            if lookup.absent and lookup.absent(scope):
+                return {}, {}
             if not scope.value("error"):
                 self.results.append(scope)
                 found = await _searched(lookup.pick, scope, targets)
