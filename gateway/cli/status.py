@@ -3,10 +3,9 @@
 import argparse
 import json
 import shlex
-from pathlib import Path
 
 from gateway.admin.rights import sign_in_link
-from gateway.laptop import saved_config
+from gateway.laptop import saved
 from gateway.service import presence
 from gateway.telemetry.logs import printable
 from gateway.wire.jsontext import Json
@@ -20,37 +19,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
+    memories = {
+        str(each.config): _about(name, each) for name, each in saved.by_short_name().items()
+    }
     rows = [
-        _row(Path(each.config), each.pid, sign_in_link(each.admin_url, each.key))
+        {"pid": each.pid, "config": each.config, "console": sign_in_link(each.admin_url, each.key)}
+        | memories.pop(each.config, {})
         for each in presence.everyone()
     ]
-    serving = {row["config"] for row in rows}
-    ended = [
-        _row(each, None, None) for each in saved_config.every_config() if str(each) not in serving
-    ]
-    rows += ended if args.all else []
+    if args.all:
+        rows += [{"pid": None, "config": c, "console": None} | m for c, m in memories.items()]
     if args.json:
         print(json.dumps(rows, indent=2))
         return 0
     print("\n\n".join(map(_text, rows)) or "No gateway of yours is running.")
-    if ended and not args.all:
-        print(f"\n`status --all` also lists those that have ended ({len(ended)}).")
+    if memories and not args.all:
+        names = ", ".join(each["name"] for each in memories.values())
+        print(f"\n`status --all` also lists those that have ended: {names}.")
     return 0
 
 
-def _row(config: Path, pid: int | None, console: str | None) -> Json:
-    row: Json = {"pid": pid, "config": str(config), "console": console}
-    if (places := saved_config.places(config)) is not None:
-        row |= {
-            "store": saved_config.STORE,
-            "data": places,
-            "log": str(config.with_name(saved_config.LOG)),
-        }
-    return row
+def _about(name: str, memory: saved.Saved) -> Json:
+    log = str(memory.folder / saved.LOG)
+    about = {"name": name, "store": memory.store, "data": memory.places, "log": log}
+    return about | ({"note": hint} if (hint := memory.hint()) else {})
 
 
 def _text(row: Json) -> str:
-    shown = row | {"pid": row["pid"] or "not running", "config": shlex.quote(row["config"])}
+    shown = {"name": None} | row
+    shown |= {"pid": row["pid"] or "not running", "config": shlex.quote(row["config"])}
     if "data" in row:
         shown["data"] = ", ".join(row["data"])
     return "\n".join(printable(f"{name:<8} {value}") for name, value in shown.items() if value)

@@ -3,13 +3,18 @@
 import argparse
 import os
 import signal
+import sys
+from collections.abc import AsyncIterator
+from dataclasses import replace
 from pathlib import Path
 
 from gateway.failure import Failure
-from gateway.laptop.autostart import LocalLink
-from gateway.laptop.data_location import Entry, identify
+from gateway.laptop import saved
+from gateway.laptop.data_location import NoDirectory, identify
 from gateway.laptop.detect_pack import pack_of
-from gateway.laptop.relay import pipes
+from gateway.laptop.entry import Entry
+from gateway.laptop.local_link import LocalLink
+from gateway.laptop.relay import pipes, roots
 from gateway.laptop.relay.link import TOKEN_VARIABLE, Link
 from gateway.laptop.relay.relay import Relay
 
@@ -48,17 +53,36 @@ async def run(args: argparse.Namespace) -> int:
         raise Failure("give either `-- COMMAND...` or `--url URL`")
     # There is nothing to finish: the gateway completes any write that it has begun.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    lines = pipes.lines()
     if args.command:
-        link: Link = await _joined(args)
+        relay = await _local_relay(args, lines)
     elif args.policy or args.data or args.var or args.linger is not None:
         raise Failure("with --url, the gateway's own config decides; give no other option")
     else:
-        link = Link.to(args.url, os.environ.get(TOKEN_VARIABLE, ""))
-    await Relay(link, pipes.write).run(pipes.lines())
+        relay = Relay(Link.to(args.url, os.environ.get(TOKEN_VARIABLE, "")), pipes.write)
+    await relay.run(lines)
     return 0
 
 
-async def _joined(args: argparse.Namespace) -> LocalLink:
+async def _local_relay(args: argparse.Namespace, lines: AsyncIterator[bytes | None]) -> Relay:
+    entry, given = _entry(args), None
+    try:
+        memory = identify(entry, pack_of)
+    except NoDirectory as problem:
+        given = await roots.ask(lines, pipes.write, otherwise=problem)
+        entry = replace(entry, command=entry.command + given.directories, data=[])
+        memory = identify(entry, pack_of)
+    link = LocalLink(memory, _LINGER_SECONDS if args.linger is None else args.linger)
+    await link.open()
+    if (kept := saved.Saved.at(saved.of(memory))) and (hint := kept.hint()):
+        print(f"Note: {hint}.", file=sys.stderr)
+    relay = Relay(link, pipes.write)
+    if given:
+        relay.resume(given.handshake, given.held)
+    return relay
+
+
+def _entry(args: argparse.Namespace) -> Entry:
     if not all("=" in each for each in args.var):
         raise Failure("write --var as NAME=VALUE")
     if args.policy == "none":
@@ -68,8 +92,4 @@ async def _joined(args: argparse.Namespace) -> LocalLink:
         cwd = Path.cwd()
     except OSError:
         raise Failure("the working directory is gone; start this in one that exists") from None
-    entry = Entry(args.command, os.environ, cwd, args.policy, args.data, variables)
-    linger = _LINGER_SECONDS if args.linger is None else args.linger
-    link = LocalLink(identify(entry, pack_of), linger)
-    await link.open()
-    return link
+    return Entry(args.command, os.environ, cwd, args.policy, args.data, variables)

@@ -1,4 +1,4 @@
-"""The one gateway of a memory, which serves its user's windows until the last has long gone."""
+"""The one gateway of a memory, which serves its user's windows, and ends a while after the last."""
 
 import asyncio
 import json
@@ -18,9 +18,9 @@ from gateway.authoring import fit
 from gateway.config.document import ConfigError
 from gateway.config.load import Config
 from gateway.failure import Failure
-from gateway.laptop import daemon_files, saved_config
+from gateway.laptop import daemon_files, saved, saved_config
 from gateway.laptop.autostart import READY
-from gateway.laptop.memory import Memory
+from gateway.laptop.memory import PLAIN_FILES, Memory, needs_directory, working_directory
 from gateway.laptop.relay.relay import HOST_HEADER
 from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.policy.access import Principal, is_reserved
@@ -28,12 +28,16 @@ from gateway.policy.report import Refusal
 from gateway.service import private, reload
 from gateway.service.running import Service, running, until_ready
 from gateway.service.serving import Serving
+from gateway.stores.store import Store
+from gateway.tasks import Tasks
 from gateway.telemetry import logs
+from gateway.upstream import children
+from gateway.upstream.server import FIRST_START_SECONDS
 from gateway.wire import headers as mirror
 
 log = logging.getLogger(__name__)
 
-_START_SECONDS = 125
+_SERVER = "server"  # a file with the name of the child that was last started
 _CHECK_SECONDS = 0.5
 _TOUCH_SECONDS = 3600
 _LONGEST_LOG = 8 * 2**20
@@ -45,8 +49,10 @@ def main(claim: int, linger: float) -> None:
     os.set_inheritable(claim, False)
     memory = Memory(**json.load(sys.stdin.buffer))
     try:
-        private.make(saved_config.of(memory))
-        _log_to(saved_config.of(memory) / saved_config.LOG)
+        memory = replace(memory, cwd=working_directory(memory.cwd, memory.places))
+        saved_config.adopt_history(memory)
+        private.make(saved.of(memory))
+        _log_to(saved.of(memory) / saved.LOG)
         uvloop.run(_Gateway(memory, linger).serve())
     except (ConfigError, Failure, LedgerUnusable, LedgerDown) as error:
         _tell_the_window(str(error).encode(errors="replace"))
@@ -61,17 +67,30 @@ class _Gateway:
         self._files = daemon_files.DaemonFiles(memory.name)
         self._id = (self._files.holder() or {}).get("id")
         self.socket = self._files.socket
+        self._name, self._ready = saved.store_of(memory.policy), False
+        self._absent = [each for each in memory.directories if not os.path.isdir(each)]
 
     async def serve(self) -> None:
         serving = Serving(path := saved_config.write_config(self._memory), _read)
         self._stop = serving.stop
         os.chdir("/")
+        await _end_abandoned_server(path.with_name(_SERVER))
         async with running(serving.config, self) as service:
-            await _require_fit(service, path.with_name(saved_config.LOG))
+            await self._until_ready(service)
+            await _require_fit(service.runtime.stores[self._name], path.with_name(saved.LOG))
+            self._ready = True
             _tell_the_window(READY)
             log.info("guarding %s", ", ".join(self._memory.places))
             serving.chores.detach(self._stop_when_needless(service, path))
             await serving.until_stopped(service)
+
+    async def _until_ready(self, service: Service) -> None:
+        waiting = Tasks()
+        either = until_ready(service, FIRST_START_SECONDS + 5), self._stop.wait()
+        await asyncio.wait(map(waiting.start, either), return_when=asyncio.FIRST_COMPLETED)
+        await waiting.finish(0)
+        if self._stop.is_set():
+            raise Failure("the gateway was stopped as it started")
 
     def vouch(self, headers: Mapping[str, str]) -> Principal:
         """All callers are one system user, so each is believed about its name."""
@@ -82,20 +101,22 @@ class _Gateway:
         if request.path == daemon_files.LEAVE and request.headers.get("If-Match") == self._id:
             self._stop.set()
         if request.path in ("/", daemon_files.LEAVE):
-            return web.Response(status=503 if self._stop.is_set() else 204)
+            serving = 204 if self._ready else daemon_files.STARTING
+            return web.Response(status=503 if self._stop.is_set() else serving)
         return None
 
     async def _stop_when_needless(self, service: Service, config: Path) -> None:
         files, seen, touched = self._files, time.monotonic(), time.monotonic()
+        needed, cwd = [files.socket, files.claim, config], self._memory.cwd
+        if not needs_directory(cwd, self._memory.places):  # Else no other would do instead.
+            needed.append(Path(cwd))
         try:
-            # If one of these has been deleted, the next call starts a gateway that has it.
-            while all(
-                map(Path.exists, (files.socket, files.claim, config, Path(self._memory.cwd)))
-            ):
-                now = time.monotonic()
-                if files.has_windows():
+            # After one of these changes, the next call starts a gateway that fits again.
+            while all(map(os.path.exists, needed)) and not any(map(os.path.isdir, self._absent)):
+                now, store = time.monotonic(), service.runtime.stores.get(self._name)
+                if files.has_windows() or self._name == PLAIN_FILES:
                     seen = now
-                elif now - seen >= self._linger or _problem(service):
+                elif now - seen >= self._linger or (store and store.upstream.problem):
                     return
                 if now - touched > _TOUCH_SECONDS:  # Cleaners of /tmp remove what looks unused.
                     touched = now
@@ -103,7 +124,7 @@ class _Gateway:
                         with suppress(OSError):
                             os.utime(file)
                 if os.fstat(2).st_size > _LONGEST_LOG:
-                    _log_to(config.with_name(saved_config.LOG))
+                    _log_to(config.with_name(saved.LOG))
                 await asyncio.sleep(_CHECK_SECONDS)
         finally:
             self._stop.set()
@@ -113,15 +134,26 @@ def _read(path: Path, files: reload.Files) -> Config:
     """The server gets what the host gave the window. It may hold secrets, so it is in no file."""
     config = reload.read(path, files)
     stores = dict(config.settings.stores)
-    if store := stores.get(saved_config.STORE):
-        stores[saved_config.STORE] = store.model_copy(update={"env": os.environ | store.env})
+    if store := stores.get(saved.STORE):
+        stores[saved.STORE] = store.model_copy(update={"env": os.environ | store.env})
     return replace(config, settings=config.settings.model_copy(update={"stores": stores}))
 
 
-async def _require_fit(service: Service, log_file: Path) -> None:
+async def _end_abandoned_server(file: Path) -> None:
+    """End the server of a gateway that was killed, and leave the next gateway our own's name."""
+    with suppress(OSError, ValueError, TypeError):
+        if children.state(child := file.read_text()) is children.Life.ABANDONED:
+            await children.stop(child)
+
+    def keep(child: str) -> None:
+        with suppress(OSError):
+            os.close(private.create(file, child.encode()))
+
+    children.observers.append(keep)
+
+
+async def _require_fit(store: Store, log_file: Path) -> None:
     """A gateway that cannot guard must not stay, or a window with a better entry would join it."""
-    await until_ready(service, _START_SECONDS)
-    store = service.runtime.stores[saved_config.STORE]
     try:
         tools = await store.list_tools()
     except Refusal:
@@ -133,11 +165,6 @@ async def _require_fit(service: Service, log_file: Path) -> None:
         raise Failure(f"this server cannot be guarded: {why}")
     if not tools.keys() & store.pack.tools.keys():
         raise Failure("the pack names none of this server's tools; give another with --policy")
-
-
-def _problem(service: Service) -> str | None:
-    store = service.runtime.stores.get(saved_config.STORE)
-    return store.upstream.problem if store else None
 
 
 def _log_to(file: Path) -> None:

@@ -1,4 +1,4 @@
-"""Where the windows of one memory and its gateway meet. Other releases meet here too.
+"""The files by which windows find their memory's gateway. Every release uses the same ones.
 
 Each claim is a lock on a file, which the kernel frees when its holder ends:
 
@@ -26,6 +26,7 @@ from gateway.service import private
 from gateway.wire.jsontext import Json
 
 LEAVE = "/leave"  # A POST here, with a gateway's id in If-Match, stops it as SIGTERM would.
+STARTING = 425  # the status of `GET /` until the server is ready; then it is 204
 
 _LONGEST_FOLDER = 70  # A socket's whole path may have 103 bytes on macOS.
 
@@ -66,7 +67,7 @@ class DaemonFiles:
         return folder() / f"{self.name}.windows"
 
     def holder(self) -> Json | None:
-        """The `id`, `policy`, `places` and `release` of the gateway, if there is one."""
+        """The `id`, `policy`, `places`, `files` and `release` of the gateway, if there is one."""
         with suppress(FileNotFoundError), self.claim.open("rb") as stream:
             if not private.lock(stream.fileno(), fcntl.LOCK_SH):
                 return dict(json.load(stream))

@@ -3,59 +3,25 @@
 import os
 import re
 import shlex
-import shutil
 import sys
-import tomllib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from gateway.config.installed import POLICIES
 from gateway.failure import Failure
+from gateway.laptop.entry import VERSION, Entry, Server, known_servers
 from gateway.laptop.memory import Memory
+from gateway.laptop.projects import Projects
+from gateway.paths import real_path
 
-_VERSION = re.compile(r"(?<=[^/])(@|[=<>~]=|[<>\[])[^/]*$")
 _ASSIGNMENT = re.compile(r"\w+=")
 _MOVES = re.compile(r"-C|--(chdir|cwd|directory)(=.*)?")  # options of launchers
 
 
-@dataclass(frozen=True)
-class _Server:
-    """One table of places.toml, which explains the keys."""
-
-    packages: list[str] = field(default_factory=list)
-    programs: list[str] = field(default_factory=list)
-    variables: list[str] = field(default_factory=list)
-    default: str | None = None
-    default_on_macos: str | None = None
-    beside: bool = False
-    directories: str | None = None
-    part: list[str] = field(default_factory=list)
-    only: dict[str, list[str]] = field(default_factory=dict)
-
-    @property
-    def heeded(self) -> list[str]:
-        return [*(each.partition("/")[0] for each in self.variables), *self.part[1:], *self.only]
-
-
-@dataclass(frozen=True)
-class Entry:
-    """What a host's settings give: the command, and the options before it."""
-
-    command: list[str]
-    environment: Mapping[str, str]
-    cwd: Path
-    policy: str | None = None
-    data: list[str] = field(default_factory=list)
-    vars: dict[str, str] = field(default_factory=dict)
-
-    def program(self, word: str) -> Path | None:
-        """The real file that a word of the command stands for."""
-        path = self.environment.get("PATH", os.defpath)
-        found = ("/" not in word and shutil.which(word, path=path)) or self.cwd / word
-        return Path(os.path.realpath(found)) if os.path.isfile(found) else None
+class NoDirectory(Failure):
+    """The server takes its directories from its arguments, and the entry names none."""
 
 
 class _Unclear(Exception):
@@ -66,62 +32,72 @@ def identify(entry: Entry, by_tools: Callable[[Entry], str]) -> Memory:
     """Raises Failure. `by_tools` is asked for the pack only if no word of the command names it."""
     if not entry.program(entry.command[0]):
         raise Failure(f"there is no program `{entry.command[0]}`; check the command, and PATH")
-    known = tomllib.loads((POLICIES / "places.toml").read_text("utf-8"))
-    servers = {name: _Server(**table) for name, table in known["packs"].items()}
-    elsewhere = next((w for w in entry.command if os.path.basename(w) in known["elsewhere"]), None)
-    named, index = _named(entry, servers)
+    servers, bridges = known_servers()
+    bridge = next((w for w in entry.command if os.path.basename(w) in bridges), None)
+    elsewhere = bridge and entry.program(bridge)
+    named, index = entry.named(servers)
     policy = entry.policy or named or by_tools(entry)
-    server = servers.get(named or policy, _Server())
+    server = servers.get(named or policy, Server())
     if "/" in policy or policy.endswith((".yaml", ".yml")):
         policy = os.path.realpath(entry.cwd / policy)
     reading = _Reading(entry, server, index)
+    if server.directories and named and not elsewhere and not any(reading.arguments):
+        raise NoDirectory(
+            "this server needs a directory, and the host gives no roots. Name it in the entry:\n"
+            f"  coherence-gateway stdio -- {shlex.join(entry.command)} DIRECTORY"
+        )
     try:
         if entry.data:
-            places = [reading.place(each, entry.cwd) for each in entry.data]
-        elif elsewhere and entry.program(elsewhere):
-            raise _Unclear(f"`{elsewhere}` runs the server elsewhere")
-        else:
-            places = reading.places()
+            return reading.memory(policy, [reading.place(each, entry.cwd) for each in entry.data])
+        if elsewhere:
+            raise _Unclear(f"`{bridge}` runs the server elsewhere")
+        return reading.find(policy)
     except _Unclear as why:
         raise Failure(
             f"cannot tell where this server keeps its data: {why}. Say where, in the same words "
             "for every window:\n"
             f"  coherence-gateway stdio --data PATH -- {shlex.join(entry.command)}"
         ) from None
-    variables = ({server.directories: places[0]} if server.directories else {}) | entry.vars
-    cwd = str(entry.cwd)
-    return Memory(policy, sorted(set(places)), entry.command, cwd, reading.settings, variables)
-
-
-def _named(entry: Entry, servers: dict[str, _Server]) -> tuple[str | None, int | None]:
-    """The first word that names a server. A later one may be a folder that is called like one."""
-    for index, word in enumerate(entry.command):
-        file, bare = entry.program(word), _VERSION.sub("", word.removeprefix("--package="))
-        called = os.path.basename(word) if file else bare
-        spellings = {called, " ".join([called, *entry.command[index + 1 : index + 2]])}
-        for name, server in servers.items():
-            installed = file and any(f"/node_modules/{p}/" in str(file) for p in server.packages)
-            if installed or bare in server.packages or spellings & {*server.programs}:
-                return name, index
-    return None, None
 
 
 class _Reading:
     """One entry, as one server would read it. `index` is that of the word which names it."""
 
-    def __init__(self, entry: Entry, server: _Server, index: int | None) -> None:
+    def __init__(self, entry: Entry, server: Server, index: int | None) -> None:
         self._entry, self._server, self._index = entry, server, index
         after_env = entry.command[1:] if os.path.basename(entry.command[0]) == "env" else []
         self._assignments = list(takewhile(_ASSIGNMENT.match, after_env))
         assigned = (word.partition("=") for word in self._assignments)
         given = {**entry.environment, **{name: value for name, _, value in assigned}}
         self._home = given.get("HOME") or os.path.expanduser("~")
-        self._arguments = entry.command[(index or 0) + 1 :]
+        self._environment = given = self._from_dotenv() | given
+        self.arguments = entry.command[(index or 0) + 1 :]
         self._given = {name: given[name] for name in server.heeded if given.get(name)}
-        self.settings = {"HOME": self._home, **self._given}
+        self._settings = {"HOME": self._home, **self._given}
+        for option, name in server.options.items():
+            if value := self._option(option):
+                self._given[name] = value
 
-    def places(self) -> list[str]:
-        """Raises _Unclear."""
+    def _from_dotenv(self) -> dict[str, str]:
+        files = (self._entry.cwd / self._expanded(each) for each in self._server.dotenv)
+        if not (file := next(filter(os.path.isfile, files), None)):
+            return {}
+        from dotenv import dotenv_values  # Few entries need it, and every window waits for imports.
+
+        try:
+            return {name: value for name, value in dotenv_values(file).items() if value}
+        except (OSError, UnicodeError):
+            raise Failure(f"cannot read {file} as UTF-8, and the server reads it too") from None
+
+    def memory(self, policy: str, places: list[str]) -> Memory:
+        entry, root = self._entry, self._server.directories
+        variables = ({root: places[0]} if root else {}) | entry.vars
+        places, cwd = sorted(set(places)), str(entry.cwd)
+        files = [each for each in places if os.path.isabs(each)]
+        return Memory(policy, places, entry.command, cwd, self._settings, variables, files)
+
+    def find(self, policy: str) -> Memory:
+        """Raises _Unclear or Failure."""
         server = self._server
         for name in server.heeded:
             if any(name in word and word not in self._assignments for word in self._entry.command):
@@ -130,11 +106,35 @@ class _Reading:
             if self._given.get(name, allowed[0]).lower() not in allowed:
                 raise _Unclear(f"{name} chooses another kind of storage")
         if server.directories:
-            found = [self._from_base(each) for each in self._arguments if each]
-            if not (found := [each for each in found if os.path.isdir(each)]):
-                raise _Unclear("no argument is a directory that exists")
-            return found
-        return [self._whole() + self._part()]
+            return self._of_directories(policy)
+        whole, part = self._whole(), self._part()
+        if not server.projects:
+            return self.memory(policy, [whole + part])
+        projects = Projects(**server.projects, home=self._home, part=part)
+        usual = self._real(server.default or "", self._entry.cwd)
+        folders = projects.folders(whole, self._environment)
+        place = projects.shared_place(policy, folders, whole, usual)
+        return replace(self.memory(policy, [place]), files=folders)
+
+    def _of_directories(self, policy: str) -> Memory:
+        """A whole path counts also while it is absent, as on a drive that is not plugged in."""
+        command, places, directories = [*self._entry.command], [], []
+        for index, word in enumerate(self.arguments, len(command) - len(self.arguments)):
+            place, whole = self._from_base(word) if word else "", word.startswith(("/", "~"))
+            if os.path.isdir(place) or (
+                whole and self._index is not None and not os.path.exists(place)
+            ):
+                places.append(place)
+                directories.append(os.path.normpath(self._entry.cwd / self._expanded(word)))
+                command[index] = word if whole else directories[-1]
+        if not any(map(os.path.isdir, places)):
+            raise Failure("no argument of the server is a directory that exists; name one")
+        return replace(
+            self.memory(policy, places),
+            command=command,
+            directories=directories,
+            path_arguments=self._server.path_arguments,
+        )
 
     def _whole(self) -> str:
         server = self._server
@@ -143,21 +143,26 @@ class _Reading:
                 place = self._from_base(value + slash + more)
                 if not more and os.path.isabs(value) and os.path.islink(value):
                     # A server that saves by renaming would put a file of its own where the link is.
-                    self.settings[name] = place
+                    self._settings[name] = place
+                elif not server.beside and not value.startswith(("/", "~")) and ":" not in value:
+                    self._settings[name] = self._from_base(value)  # It outlasts the directory.
                 return place
         default = (sys.platform == "darwin" and server.default_on_macos) or server.default
         if not default or self._index is None:  # What wraps the server may have its own.
             unset = server.variables[0] if server.variables else None
             raise _Unclear(f"{unset} is not set" if unset else "its pack does not say")
-        return self._from_base(self._home + default[1:] if default[0] == "~" else default)
+        return self._from_base(self._expanded(default))
 
     def _part(self) -> str:
         if not self._server.part:
             return ""
         option, variable = self._server.part
-        words = [half for word in self._arguments for half in word.split("=", 1)]
-        chosen = words[words.index(option) + 1] if option in words[:-1] else None
-        return f"/{part.lower()}" if (part := chosen or self._given.get(variable)) else ""
+        part = self._option(option) or self._given.get(variable)
+        return f"/{part.lower()}" if part else ""
+
+    def _option(self, option: str) -> str | None:
+        words = [half for word in self.arguments for half in word.split("=", 1)]
+        return words[words.index(option) + 1] if option in words[:-1] else None
 
     def _from_base(self, value: str) -> str:
         relative = self.place(value, Path("/a")) != self.place(value, Path("/b/b"))
@@ -168,7 +173,7 @@ class _Reading:
         if self._index is None:
             raise _Unclear("a relative path starts at a script that the command does not name")
         if script := self._script(self._index):
-            return os.path.realpath(script.parent / value)
+            return real_path(script.parent / value)
         # A launcher keeps one copy of the server for each way of asking for it.
         launcher, package = (
             os.path.basename(self._entry.command[0]),
@@ -181,7 +186,7 @@ class _Reading:
         entry, word = self._entry, self._entry.command[index]
         if file := entry.program(word):
             return file
-        if _VERSION.search(word) or "dlx" in entry.command:
+        if VERSION.search(word) or "dlx" in entry.command:
             return None
         program = self._server.programs[0]
         nearest = [
@@ -201,4 +206,7 @@ class _Reading:
         return self._real(value, base)
 
     def _real(self, path: str, base: Path) -> str:
-        return os.path.realpath(base / re.sub(r"^~(?=/|$)", lambda _: self._home, path))
+        return real_path(base / self._expanded(path))
+
+    def _expanded(self, path: str) -> str:
+        return re.sub(r"^~(?=/|$)", lambda _: self._home, path)

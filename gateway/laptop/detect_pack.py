@@ -12,7 +12,7 @@ from subprocess import DEVNULL, PIPE, run
 
 from gateway.failure import Failure
 from gateway.laptop import daemon_files
-from gateway.laptop.data_location import Entry
+from gateway.laptop.entry import Entry
 from gateway.service import private
 
 

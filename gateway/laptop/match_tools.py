@@ -20,7 +20,10 @@ async def _pack(command: list[str]) -> str:
         async with connect("memory", backend) as client, asyncio.timeout(_SECONDS):
             tools = await first_contact(client)
     except TimeoutError:
-        raise _no_pack(command, f"the server listed no tools in {_SECONDS} s") from None
+        raise Failure(
+            f"the server listed no tools in {_SECONDS} s. If it has yet to be downloaded, run its "
+            "command once in a terminal; or else name its pack with --policy"
+        ) from None
     if not (known := recognise(tools, client.upstream.server)):
         raise _no_pack(command, f"no shipped pack fits this server's {len(tools)} tools")
     return known[0]

@@ -2,38 +2,64 @@
 
 import hashlib
 import json
+import os
 from dataclasses import asdict, dataclass, field
-from pathlib import PurePath
+from pathlib import Path
 
+from gateway.failure import Failure
+from gateway.paths import is_within, real_path
 from gateway.wire.jsontext import Json
+
+PLAIN_FILES = "files"  # the pack, the store and the short name of what `watch` keeps
 
 
 @dataclass(frozen=True)
 class Memory:
+    """A window of an earlier release sends only the fields up to `vars`."""
+
     policy: str  # a shipped pack's name, or the real path of a pack
     places: list[str]  # sorted: real paths, or names for data that is not in files here
     command: list[str]
     cwd: str
     env: dict[str, str] = field(default_factory=dict)  # the variables that say where the data is
     vars: dict[str, str] = field(default_factory=dict)
+    files: list[str] = field(default_factory=list)  # the files and folders that hold the data
+    directories: list[str] = field(default_factory=list)  # a file server's, in the entry's order
+    path_arguments: list[str] = field(default_factory=list)  # as in places.toml
 
     @property
     def name(self) -> str:
-        """Every release must come to the same name, or an upgrade would leave two gateways."""
-        digest = hashlib.sha256(json.dumps([self.policy, self.places]).encode()).hexdigest()
-        return digest[:20]
+        return name_of(self.policy, self.places)
 
     def overlap(self, other: Json) -> str | None:
-        """A place of the other memory's that is one of ours; or, of the same pack, that nests.
+        """Return a place of the other memory's that is one of ours; or, of one pack, that nests.
 
         A file server on a whole home directory must not keep every other memory from starting.
         """
-        for theirs in map(PurePath, other["places"]):
-            for ours in map(PurePath, self.places):
-                nested = ours in theirs.parents or theirs in ours.parents
-                if ours == theirs or (nested and other["policy"] == self.policy):
-                    return str(theirs)
+        same_pack = other["policy"] == self.policy
+        for theirs in map(str, other["places"] + (other.get("files", []) if same_pack else [])):
+            for ours in self.places + (self.files if same_pack else []):
+                nested = is_within(ours, theirs) or is_within(theirs, ours)
+                if ours == theirs or (nested and same_pack):
+                    return theirs
         return None
 
     def to_json(self) -> bytes:
         return json.dumps(asdict(self)).encode()
+
+
+def name_of(policy: str, places: list[str]) -> str:
+    """Every release must come to the same name, or an upgrade would leave two gateways."""
+    return hashlib.sha256(json.dumps([policy, places]).encode()).hexdigest()[:20]
+
+
+def needs_directory(cwd: str, places: list[str]) -> bool:
+    """Return whether all of the data lies under the directory that the server starts in."""
+    return all(is_within(each, real_path(cwd)) for each in places)
+
+
+def working_directory(cwd: str, places: list[str]) -> str:
+    """Return `cwd`; or, if it has been deleted, its nearest parent. Raises Failure."""
+    if not os.path.isdir(cwd) and needs_directory(cwd, places):
+        raise Failure(f"{cwd} has been deleted, and the memory's data was in it; make it again")
+    return str(next(filter(Path.is_dir, (Path(cwd), *Path(cwd).parents))))

@@ -1,9 +1,8 @@
-"""What a memory's gateway keeps between its runs: a config, the ledger and a log."""
+"""Writes the config of a memory's background gateway, and keeps the user's changes to it."""
 
 import json
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,67 +10,110 @@ import yaml
 
 from gateway.authoring.containment import is_contained
 from gateway.failure import Failure
-from gateway.laptop.memory import Memory
+from gateway.laptop import saved
+from gateway.laptop.daemon_files import DaemonFiles
+from gateway.laptop.memory import PLAIN_FILES, Memory, working_directory
+from gateway.laptop.saved import Saved
 from gateway.service import private
 from gateway.wire.jsontext import Json, map_scalars, without
 
-STORE = "memory"
-CONFIG = "gateway.yaml"
-LOG = "gateway.log"
+KEY_RULES = ("private_key",)
 
-_PLACES = "data.json"
 _ENTRY = ("command", "cwd", "env", "policy", "vars", "contained")
 _MAY_HOLD_A_SECRET = re.compile(r"://.*[@?]")
 _HEADING = f"""\
-# Written by `coherence-gateway stdio`, each time that it starts this memory's gateway.
-# Your changes stay, except to comments and to {", ".join(_ENTRY)}.
+# Written by coherence-gateway, each time that it starts this memory's background gateway.
+# Your changes stay, except to comments, history.watch, {", ".join(_ENTRY)}.
 # The server also gets the window's whole environment, which is never written down.
 """
 
 
-def of(memory: Memory) -> Path:
-    return private.state_directory() / "memories" / f"{Path(memory.policy).stem[:40]}-{memory.name}"
-
-
-def every_config() -> list[Path]:
-    return sorted(private.state_directory().glob(f"memories/*/{CONFIG}"))
-
-
-def places(config: Path) -> list[str] | None:
-    """Of the data that this config is for, if `stdio` wrote it."""
-    with suppress(OSError, ValueError):
-        if config.parents[1].name == "memories":
-            return list(json.loads(config.with_name(_PLACES).read_bytes()))
-    return None
-
-
 def write_config(memory: Memory) -> Path:
     """Raises Failure or OSError."""
-    file = of(memory) / CONFIG
+    file, name = saved.of(memory) / saved.CONFIG, saved.store_of(memory.policy)
+    new = not file.exists()
+    config = _first_config(name) if new else read(file, name)
+    old = config["stores"][name]
     entry = {
         "command": memory.command,
         "cwd": memory.cwd,
         "env": memory.env,
         "policy": memory.policy,
-        "vars": memory.vars,
+        "vars": _variables(memory, old.get("vars")),
         "contained": is_contained(memory.command, memory.env),
     }
-    try:
-        config = yaml.safe_load(file.read_bytes()) if file.exists() else _first_config()
-        kept = without(config["stores"][STORE], *_ENTRY)
-    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
-        raise Failure(f"{file} is damaged; delete it, and it is written anew") from None
-    store = config["stores"][STORE] = map_scalars(entry, _literal) | kept
-    for name, value in memory.env.items():
-        if _MAY_HOLD_A_SECRET.search(value) and os.environ.get(name) == value:
-            store["env"][name] = f"${{{name}}}"
-    text = _HEADING + yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
-    os.close(private.create(file, text.encode()))
-    os.close(private.create(file.with_name(_PLACES), json.dumps(memory.places).encode()))
+    store = config["stores"][name] = map_scalars(entry, literal) | without(old, *_ENTRY)
+    for variable, value in memory.env.items():
+        if _MAY_HOLD_A_SECRET.search(value) and os.environ.get(variable) == value:
+            store["env"][variable] = f"${{{variable}}}"
+    store.setdefault("refuse_content", [*KEY_RULES])
+    if isinstance(history := store.get("history"), dict):
+        history.setdefault("scan", "5m")
+        if memory.files:
+            history["watch"] = [*map(literal, memory.files)]
+        if memory.policy == PLAIN_FILES:
+            history["include"] = [each + end for each in history["watch"] for end in ("", "/*")]
+    save(file, config, memory.places)
+    if new and memory.policy != PLAIN_FILES:
+        file.with_name(saved.NEW).touch()
     return file
 
 
-def _first_config() -> Json:
+def read(file: Path, store: str) -> Json:
+    """Return the config as it is written, with no reference resolved. Raises Failure or OSError."""
+    try:
+        config: Json = yaml.safe_load(file.read_bytes())
+        config["stores"][store].keys()
+    except (yaml.YAMLError, LookupError, TypeError, AttributeError):
+        raise Failure(f"{file} is damaged; delete it, and it is written anew") from None
+    return config
+
+
+def save(file: Path, config: Json, places: list[str]) -> None:
+    text = _HEADING + yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
+    os.close(private.create(file, text.encode()))
+    os.close(private.create(file.with_name(saved.PLACES), json.dumps(places).encode()))
+
+
+def _variables(memory: Memory, before: Any) -> Json:
+    """Keys start at one of a file server's directories: the same one, in whatever order they come.
+
+    Only a window that sends `directories` makes its relative paths whole, as this requires.
+    """
+    places = [*map(literal, memory.places)] if memory.directories else []
+    return memory.vars | {
+        name: memory.places[places.index(before[name])]
+        for name, value in memory.vars.items()
+        if isinstance(before, dict) and before.get(name) in places and value in memory.places
+    }
+
+
+def adopt_history(memory: Memory) -> None:
+    """Take over the history that an earlier release kept for this entry while a drive was absent.
+
+    That release named a memory after only those of its directories that existed.
+    """
+    if not memory.directories or saved.of(memory).exists():
+        return
+    for other in saved.every_memory():
+        fewer = other.is_of(memory.policy) and set(other.places) < set(memory.places)
+        if fewer and not DaemonFiles(other.name).holder():
+            command = read(other.config, other.store)["stores"][other.store].get("command")
+            if command == [*map(literal, memory.command)]:
+                other.folder.rename(saved.of(memory))
+                return
+
+
+def leave_deleted_directory(memory: Saved) -> None:
+    """Let a command start the server after its working directory has gone. Raises Failure."""
+    config = read(memory.config, memory.store)
+    cwd = (store := config["stores"][memory.store]).get("cwd")
+    if isinstance(cwd, str) and "${" not in cwd and not os.path.isdir(cwd):
+        store["cwd"] = working_directory(cwd, memory.places)
+        save(memory.config, config, memory.places)
+
+
+def _first_config(name: str) -> Json:
     def nobody() -> list[Json]:  # Without a token, every user of the machine would be let in.
         return [{"principal": "nobody", "sha256": os.urandom(32).hex()}]
 
@@ -79,16 +121,16 @@ def _first_config() -> Json:
         "history": {"keep": "30d"},
         "merge": True,
         "preconditions": "remembered",
-        "access": [{"who": ["*"], "may": ["read", "add", "correct"]}],
+        "access": [{"who": ["*"], "may": ["read", "add", "correct", "unguarded"]}],
     }
     return {
         "listen": "127.0.0.1:0",
         "auth": {"tokens": nobody()},
         "admin": {"listen": "127.0.0.1:0", "tokens": nobody(), "open": ["health"]},
-        "stores": {STORE: store},
+        "stores": {name: store},
     }
 
 
-def _literal(value: Any) -> Any:
-    """A config takes `${NAME}` for a reference."""
+def literal(value: Any) -> Any:
+    """Escape what a config would take for a reference, `${NAME}`."""
     return re.sub(r"\$\{(?=[^}]*\})", "$${", value) if isinstance(value, str) else value

@@ -17,7 +17,7 @@ import aiohttp
 
 from gateway.config.load import Config
 from gateway.config.values import HostPort
-from gateway.service import private
+from gateway.service import private, state
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def find(config: Path) -> Presence | None:
 
 def everyone() -> list[Presence]:
     folders = [folder for folder in _folders() if _trusted(folder)]
-    if os.geteuid() == 0 and not private.chosen_directory():
+    if os.geteuid() == 0 and not state.chosen():
         folders.append(private.UNDER_SYSTEMD / _FOLDER)
     found = {each for folder in folders for each in _living(folder)}
     return sorted(found, key=lambda each: (each.config, each.pid))
@@ -103,7 +103,7 @@ class Notice:
 
 def _folders() -> Iterator[Path]:
     yield private.state_directory() / _FOLDER
-    if not private.chosen_directory():
+    if not state.chosen():
         # A container often has no home that it can write.
         yield Path(f"{private.scratch_directory()}-{_FOLDER}")
 

@@ -5,18 +5,13 @@ import os
 import stat
 from pathlib import Path
 
-_UNDER_HOME = ".local/state/coherence-gateway"
-UNDER_SYSTEMD = Path("/var/lib/coherence-gateway", _UNDER_HOME)  # as deploy/systemd sets HOME
+from gateway.service import state
 
-
-def chosen_directory() -> str | None:
-    """If the user has chosen one, gateways are looked for nowhere else."""
-    return os.environ.get("COHERENCE_STATE_DIR")
+UNDER_SYSTEMD = Path("/var/lib/coherence-gateway", state.UNDER_HOME)  # as deploy/systemd sets HOME
 
 
 def state_directory() -> Path:
-    """XDG_STATE_HOME is not heeded: hosts drop it, so a window and a shell would disagree."""
-    return Path(chosen_directory() or os.path.expanduser(f"~/{_UNDER_HOME}")).absolute()
+    return Path(state.directory())
 
 
 def scratch_directory() -> Path:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from gateway.upstream import processes
 # group with the same number.
 MARK = "COHERENCE_CHILD"
 GRACE_SECONDS = 1
+
+# Each is told the name of every child that this process starts.
+observers: list[Callable[[str], object]] = []
 
 
 class Life(Enum):

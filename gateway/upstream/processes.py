@@ -53,9 +53,17 @@ def in_group(group: int) -> list[Process]:
 
 def inherited(pid: int, variable: str) -> bool:
     """Whether it is known to have started with `NAME=value` in its environment."""
+    if sys.platform != "linux":
+        return variable in environment_from_ps(pid)
     with suppress(OSError):
         return variable.encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
     return False
+
+
+def environment_from_ps(pid: int) -> list[str]:
+    """Return the words of the process's command line and of its environment."""
+    option = "-E" if sys.platform == "darwin" else "e"
+    return _run("/bin/ps", option, "-ww", "-p", str(pid), "-o", "command=").split()
 
 
 def from_ps(*which: str) -> list[Process]:
@@ -68,4 +76,4 @@ def from_ps(*which: str) -> list[Process]:
 
 def _run(*command: str) -> str:
     env = {"TZ": "UTC", "LC_ALL": "C"}
-    return subprocess.run(command, env=env, capture_output=True, text=True, check=False).stdout
+    return os.fsdecode(subprocess.run(command, env=env, capture_output=True, check=False).stdout)

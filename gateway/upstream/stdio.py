@@ -53,6 +53,8 @@ class StdioChannel(SharedChannel):
         self._logging = self._tasks.detach(self._log(store, self._process.stderr))
         reading = self._tasks.detach(self._read(self._process.stdout))
         self._watching = self._tasks.detach(self._watch(reading))
+        for observer in children.observers:
+            observer(self.child)
 
     async def _transmit(self, exchange: Exchange) -> None:
         if self._stdin.is_closing():

@@ -1,5 +1,7 @@
 """Which commands are one memory."""
 
+import json
+import os
 import shlex
 import tomllib
 
@@ -10,15 +12,16 @@ from gateway.config.installed import POLICIES
 from gateway.config.load import load
 from gateway.config.packs import load_pack, shipped
 from gateway.failure import Failure
-from gateway.laptop import saved_config
+from gateway.laptop import saved, saved_config
 from gateway.laptop.daemon_files import supersedes
-from gateway.laptop.data_location import Entry, identify
+from gateway.laptop.data_location import NoDirectory, identify
+from gateway.laptop.entry import Entry
 
 GRAPH, FILES = "@modelcontextprotocol/server-memory", "@modelcontextprotocol/server-filesystem"
 
 
 @pytest.fixture
-def memory(tmp_path):
+def memory(tmp_path, state):
     """`memory("NAME=VALUE program ...")`, in which `%` is the test's directory."""
     script = tmp_path / f"project/node_modules/{GRAPH}/dist/index.js"
     programs = ("npx", "uvx", "node", "env", "sh", "docker", "memory", "basic-memory")
@@ -64,7 +67,8 @@ ONE_MEMORY_EACH = [
         f"node project/node_modules/{GRAPH}/dist/index.js",
         f"MEMORY_FILE_PATH=%/project/node_modules/{GRAPH}/dist/memory.jsonl npx {GRAPH}",
     ],
-    [f"npx {FILES} notes", f"PWD=notes npx {FILES} .", f"npx {FILES} ~/link/ %/missing"],
+    [f"npx {FILES} notes", f"PWD=notes npx {FILES} .", f"npx {FILES} ~/link/ missing"],
+    [f"npx {FILES} notes %/absent", f"npx {FILES} ~/absent link"],
     [f"npx {FILES} notes more", f"npx {FILES} more link notes"],
     [f"PWD=notes npx {FILES} basic-memory"],
     ["npx mcp-memory-libsql", "PWD=more LIBSQL_URL=file:../memory-tool.db npx mcp-memory-libsql"],
@@ -73,7 +77,12 @@ ONE_MEMORY_EACH = [
         "LIBSQL_URL=file://%/more/memory-tool.db npx mcp-memory-libsql",
     ],
     ["MEMORY_BANK_ROOT=link npx @allpepper/memory-bank-mcp@latest"],
-    ["uvx basic-memory==0.24.1 mcp", "BASIC_MEMORY_CONFIG_DIR=.basic-memory basic-memory mcp"],
+    [
+        "uvx basic-memory==0.24.1 mcp",
+        "BASIC_MEMORY_CONFIG_DIR=.basic-memory basic-memory mcp",
+        "XDG_CONFIG_HOME=%/more basic-memory mcp",
+    ],
+    ["XDG_CONFIG_HOME=%/more BASIC_MEMORY_HOME=%/notes basic-memory mcp"],
     ["basic-memory mcp --project a", "BASIC_MEMORY_MCP_PROJECT=A basic-memory mcp"],
     ["basic-memory mcp --project=b"],
     ["memory server", "uvx --from mcp-memory-service[sqlite] memory server"],
@@ -93,15 +102,64 @@ def test_commands_share_a_memory_just_if_they_lead_to_the_same_data(memory):
         ("sh start.sh", "MEMORY_FILE_PATH is not set"),
         ("MEMORY_FILE_PATH=/m sh -c 'MEMORY_FILE_PATH=/n server'", "may set MEMORY_FILE_PATH"),
         ("MEMORY_FILE_PATH=m sh start.sh", "a relative path"),
-        (f"npx {FILES}", "no argument is a directory"),
         (f"env -C more npx {FILES} .", "changes the directory"),
         ("MCP_MEMORY_STORAGE_BACKEND=cloudflare memory server", "another kind of storage"),
+        ("memory server -s hybrid", "another kind of storage"),
     ],
 )
 def test_a_place_that_is_not_certain_must_be_given(line, why, memory, tmp_path):
     with pytest.raises(Failure, match=f"(?s){why}.*stdio --data PATH -- "):
         memory(line)
     assert memory(line, data=["link"]).places == [str(tmp_path / "notes")]
+
+
+def test_a_file_server_without_a_directory_is_not_advised_to_use_data(memory):
+    for options in ({}, {"data": ["notes"]}):
+        with pytest.raises(NoDirectory, match=f"stdio -- npx {FILES} DIRECTORY"):
+            memory(f"npx {FILES}", **options)
+    with pytest.raises(Failure, match="a directory that exists; name one"):
+        memory(f"npx {FILES} %/absent")
+
+
+def test_a_path_in_a_projects_dotenv_file_is_that_projects_memory(memory, tmp_path):
+    (tmp_path / ".mcp-memory").mkdir()
+    (tmp_path / ".mcp-memory/.env").write_text(f"MCP_MEMORY_BASE_DIR={tmp_path}/home\n")
+    (tmp_path / "notes/.env").write_text("KEY=s3cret\r\nexport MCP_MEMORY_SQLITE_PATH='a.db'\r\n")
+    (tmp_path / "more/.env").write_text("MCP_MEMORY_SQLITE_PATH=a.db # ours\n")
+    expected = {
+        "PWD=notes": "notes/a.db",
+        "PWD=more": "more/a.db",
+        "PWD=project": "home/sqlite_vec.db",
+        "PWD=more MCP_MEMORY_SQLITE_PATH=%/b.db": "b.db",
+    }
+    for settings, place in expected.items():
+        found = memory(f"{settings} memory server")
+        assert found.places == [str(tmp_path / place)] and b"s3cret" not in found.to_json()
+
+
+def test_config_directories_that_list_the_same_notes_are_one_memory(memory, tmp_path):
+    def configured(directory, **projects):
+        (tmp_path / directory).mkdir(exist_ok=True)
+        listed = {name: {"path": str(tmp_path / path)} for name, path in projects.items()}
+        (tmp_path / directory / "config.json").write_text(json.dumps({"projects": listed}))
+        return memory(f"BASIC_MEMORY_CONFIG_DIR={directory} basic-memory mcp")
+
+    first = configured("z", work="notes")
+    saved.of(first).mkdir(parents=True)
+    saved_config.write_config(first)
+    assert configured(".basic-memory", main="link").name == first.name
+    wider = configured("y", work="notes", home="more")
+    assert wider.name != first.name and wider.overlap(vars(first)) == str(tmp_path / "notes")
+
+
+def test_letter_case_makes_no_second_memory_on_a_disk_that_ignores_it(memory, monkeypatch):
+    def ignoring_case(call):
+        return lambda path, **more: call(os.fspath(path).replace("/NOTES", "/notes"), **more)
+
+    spellings = [f"MEMORY_FILE_PATH=%/{each}/m npx {GRAPH}" for each in ("notes", "NOTES")]
+    assert len({memory(each).name for each in spellings}) == 2
+    monkeypatch.setattr(os, "lstat", ignoring_case(os.lstat))
+    assert len({memory(each).name for each in spellings}) == 1
 
 
 def test_the_server_is_given_the_file_behind_a_link(memory, tmp_path):
@@ -112,7 +170,7 @@ def test_the_server_is_given_the_file_behind_a_link(memory, tmp_path):
 def test_a_password_in_the_place_is_written_nowhere(memory, state, monkeypatch):
     monkeypatch.setenv("LIBSQL_URL", url := "libsql://me:secret@db.example/?t=secret")
     remote = memory(f"LIBSQL_URL={url} npx mcp-memory-libsql")
-    saved_config.of(remote).mkdir(parents=True)
+    saved.of(remote).mkdir(parents=True)
     config = saved_config.write_config(remote)
     assert load(config).settings.stores["memory"].env["LIBSQL_URL"] == url
     assert [each for each in config.parent.iterdir() if "secret" in each.read_text()] == []

@@ -62,18 +62,19 @@ class Window:
     async def request(self, method, params=None):
         return await self.reply(self.begin(method, params))
 
-    async def call(self, tool, /, **arguments):
-        return await self.request("tools/call", {"name": tool, "arguments": arguments})
+    async def call(self, tool, meta=None, /, **arguments):
+        params = {"name": tool, "arguments": arguments}
+        return await self.reply(self.begin("tools/call", params, **meta or {}))
 
     async def tools(self):
         return {tool["name"]: tool for tool in (await self.request("tools/list")).result["tools"]}
 
-    async def greet(self):
+    async def greet(self, **capabilities):
         if self.version == MODERN:
             return (await self.request("server/discover")).result
         hello = {
             "protocolVersion": self.version,
-            "capabilities": {},
+            "capabilities": capabilities,
             "clientInfo": self._identity(),
         }
         result = (await self.request("initialize", hello)).result

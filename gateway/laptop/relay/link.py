@@ -1,4 +1,4 @@
-"""The gateway's end: one request over Streamable HTTP, and what is known if no answer comes."""
+"""Sends a gateway one request over Streamable HTTP, and says what is known if none answers."""
 
 import asyncio
 import os
@@ -48,12 +48,11 @@ class Received:
 
 
 class Link:
-    """One window's."""
+    """One window's connection to a gateway."""
 
     def __init__(self, url: URL, name: str, token: str = "", socket: str | None = None) -> None:
-        window = os.urandom(12).hex()
-        # The first keeps this window's reads its own; the second, its cancellations.
-        headers = {"Coherence-Agent": window, "User-Agent": f"coherence-gateway/{window}"}
+        # The gateway tells by this whose request a cancellation means.
+        headers = {"User-Agent": f"coherence-gateway/{os.urandom(12).hex()}"}
         headers |= {"Authorization": f"Bearer {token}"} if token else {}
         self._url, self._name, self._pool = url, name, Pool(url, headers, None, socket)
 

@@ -1,4 +1,4 @@
-"""The host's end: one message to a line, on stdin and stdout."""
+"""Reads the host's messages from stdin and writes ours to stdout, one to a line."""
 
 import asyncio
 import os

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from gateway.laptop.relay import offline_replies
+from gateway.laptop.relay.chats import Chats
 from gateway.laptop.relay.link import Link, NoAnswer, Post, Received
 from gateway.laptop.relay.pipes import LONGEST_LINE
 from gateway.policy.outcome import Outcome
@@ -33,19 +34,24 @@ class Relay:
     def __init__(self, link: Link, write: Callable[[bytes], None]) -> None:
         self._link, self._write = link, write
         self._headers: dict[str, str] = {}
+        self._chats = Chats()
         self._agreed = mcp.LEGACY[0]  # by `initialize`
         self._mirrors: dict[Any, headers.Mirrors] = {}  # by tool
         self._running: dict[Any, asyncio.Task[object]] = {}  # by request id
         self._calls, self._endless = Tasks(), Tasks()
         self._outage: asyncio.Event | None = None  # since a handshake of our own; set at its end
 
+    def resume(self, handshake: Request, held: list[bytes | None]) -> None:
+        """Go on from a handshake that was made without the gateway."""
+        self._learn_from(handshake)
+        self._begin_outage(handshake)
+        for line in held:
+            self._take(line)
+
     async def run(self, lines: AsyncIterator[bytes | None]) -> None:
         try:
             async for line in lines:
-                try:
-                    self._take(line)
-                except RpcError as error:
-                    self._say(mcp.response(None, error))
+                self._take(line)
                 await asyncio.sleep(0)
             await self._calls.wait(_LAST_ANSWERS_SECONDS)
         finally:
@@ -53,7 +59,11 @@ class Relay:
             await self._calls.finish(0)
 
     def _take(self, line: bytes | None) -> None:
-        message = _parsed(line)
+        try:
+            message = _parsed(line)
+        except RpcError as unreadable:
+            self._say(mcp.response(None, unreadable))
+            return
         method, params, request_id = (
             message.get("method"),
             member(message, "params"),
@@ -72,13 +82,16 @@ class Relay:
             self._say(mcp.response(request_id, error))
         # Anything else is a reply or a notification, and the gateway has no use for either.
 
-    def _start(self, request: Request, line: bytes) -> None:
+    def _learn_from(self, request: Request) -> None:
         params = request.params
         host = member(params, "clientInfo") or member(member(params, "_meta"), mcp.CLIENT_INFO)
         if isinstance(name := host.get("name"), str):
             self._headers.setdefault(HOST_HEADER, headers.encode(name[:64]))
         if request.method == "initialize" and params.get("protocolVersion") in mcp.LEGACY:
             self._agreed = params["protocolVersion"]
+
+    def _start(self, request: Request, line: bytes) -> None:
+        self._learn_from(request)
         if request.method == "ping" and request.legacy:  # A host restarts a server that fails it.
             self._say(mcp.response(request.id, {}))
         elif len(self._running) >= _MOST_IN_FLIGHT:
@@ -104,7 +117,9 @@ class Relay:
                 await self._ask_for_ourselves("server/discover")
                 outcome = offline_replies.recovered(request)
             else:
-                return self._write((await self._exchange(request, post)).raw)
+                answer = await self._exchange(request, post)
+                self._chats.note(answer.message)
+                return self._write(answer.raw)
         except NoAnswer as problem:
             outcome = await self._instead(request, problem)
         except asyncio.CancelledError:
@@ -121,6 +136,7 @@ class Relay:
         if request.method == "tools/call":
             mirrors = self._mirrors.get(given.get(headers.NAME_HEADER), {})
             given |= headers.mirrored(mirrors, request.params.get("arguments"))
+            given |= self._chats.headers(request)
         return given
 
     async def _exchange(self, request: Request, post: Post) -> Received:
@@ -165,11 +181,7 @@ class Relay:
     async def _instead(self, request: Request, problem: NoAnswer) -> Json | RpcError:
         if request.method in offline_replies.HANDSHAKES and problem.outcome is not Outcome.INVALID:
             log.error("%s", problem)
-            if not self._outage:
-                self._outage = asyncio.Event()
-                self._endless.detach(self._await_gateway(self._outage))
-            if request.legacy:
-                self._endless.detach(self._announce(self._outage))
+            self._begin_outage(request)
             return offline_replies.handshake(request)
         if self._outage and request.method == "tools/list":
             return offline_replies.tools(request, problem)
@@ -186,6 +198,13 @@ class Relay:
         if self._outage and request.legacy and request.method in eras.SESSION_METHODS:
             return {}
         return offline_replies.failure(request, problem)
+
+    def _begin_outage(self, handshake: Request) -> None:
+        if not self._outage:
+            self._outage = asyncio.Event()
+            self._endless.detach(self._await_gateway(self._outage))
+        if handshake.legacy:
+            self._endless.detach(self._announce(self._outage))
 
     async def _await_gateway(self, over: asyncio.Event) -> None:
         pause = 0.25

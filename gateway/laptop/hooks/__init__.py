@@ -1,0 +1,1 @@
+"""What a host runs before and after its own tools, to name and refuse writes to plain files."""

@@ -1,0 +1,126 @@
+"""A laptop's memories over time: choosing one, moving it, upgrading, and a server left behind."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import sys
+
+from gateway.laptop import local_link, saved
+from gateway.laptop.data_location import identify
+from gateway.laptop.entry import Entry
+from gateway.laptop.relay.relay import Relay
+from gateway.service import presence
+from gateway.upstream import children
+from tests.support import release
+from tests.support.processes import NPM_BIN, cli, eventually
+
+GRAPH, FILES = NPM_BIN / "mcp-server-memory", NPM_BIN / "mcp-server-filesystem"
+ADA = {"entities": [{"name": "Ada", "entityType": "t", "observations": ["likes tea"]}]}
+
+
+async def test_a_memory_is_chosen_by_name_and_moves_with_its_history(window, state, tmp_path):
+    async def run(*arguments):
+        return await cli(*arguments, cwd=tmp_path)
+
+    async def opened(path):
+        return await window("--", GRAPH, env={"MEMORY_FILE_PATH": tmp_path / path})
+
+    editor = await opened("work.jsonl")
+    await editor.call("create_entities", **ADA)
+    assert "likes tea" in (await run("history", "memory", "Ada", "--diff")).stdout
+    other = await opened("home.jsonl")
+    assert "name     home\n" in (status := (await run("status")).stdout)
+    assert "`coherence-gateway move` brings that here" in status
+    assert "choose a memory with `-c NAME`" in (await run("history", "memory", "Ada")).stderr
+    assert "there is no memory `wrok`" in (await run("journal", "-c", "wrok")).stderr
+    assert "pass --all" in (await run("stop")).stderr
+
+    assert "a window is open" in (await run("move", "work", "new/job.jsonl", "--yes")).stderr
+    await editor.close()
+    assert (await run("move", "work", "new/job.jsonl", "--yes")).returncode == 0
+    assert "Ada" in (tmp_path / "new/job.jsonl").read_text()
+    assert "likes tea" in (await run("history", "-c", "job", "memory", "Ada", "--diff")).stdout
+
+    # As on another machine: the data has been copied, and a window has begun an empty history.
+    shutil.move(saved.named("job").folder, tmp_path / "copied")
+    shutil.move(tmp_path / "new/job.jsonl", tmp_path / "home.jsonl")
+    moved = await run("move", "copied", "home.jsonl", "--yes")
+    assert f"The history that was there is in {state}/replaced/" in moved.stdout
+    await other.call("open_nodes", names=["Ada"])
+    assert (await other.call("delete_entities", entityNames=["Ada"])).outcome == "applied"
+    assert (await run("history", "memory", "Ada")).stdout.count("editor") == 2
+    assert "Stopped home." in (await run("stop", "--all")).stdout and not presence.everyone()
+
+
+async def test_the_last_releases_gateway_is_taken_over_under_its_open_window(window, tmp_path):
+    installed = tmp_path / "installed"
+    for part in ("gateway", "policies"):
+        shutil.copytree(release.checkout(release.LAST) / part, installed / part)
+    (about := installed / "coherence_gateway-0.1.0.dist-info").mkdir()
+    (about / "METADATA").write_text(
+        "Metadata-Version: 2.1\nName: coherence-gateway\nVersion: 0.1.0"
+    )
+    (notes := tmp_path / "notes").mkdir()
+    entry, env = ("--", FILES, notes), {"PYTHONPATH": installed}
+    old = await window(*entry, env=env, host="old")
+    assert (await old.call("write_file", path="n.md", content="1")).outcome == "applied"
+    (before,) = presence.everyone()
+
+    new = await window(*entry, host="new")
+    (after,) = presence.everyone()
+    assert after.pid != before.pid and after.config == before.config
+    assert (await old.call("write_file", path="n.md", content="2")).outcome == "applied"
+    await new.close()
+
+    # An upgrade in place: the old window starts the new release's gateway, with its own input.
+    shutil.rmtree(installed)
+    await cli("stop")
+    assert (await old.call("write_file", path="n.md", content="3")).outcome == "applied"
+    assert (await cli("history", "memory", "n.md")).stdout.count(" old ") == 3
+    await old.close()
+
+    # That release left out of a memory's name each directory that was absent.
+    await cli("stop")
+    config = saved.named("notes").config
+    config.write_text(config.read_text().replace(f"{notes}]", f"{notes}, {tmp_path}/drive]", 1))
+    await window(*entry, tmp_path / "drive")
+    assert (await cli("history", "memory", "n.md")).stdout.count(" old ") == 3
+
+
+async def test_a_server_that_outlives_its_killed_gateway_is_ended_by_the_next(window, tmp_path):
+    command = (sys.executable, "-c", f"import os, time; os.system('{GRAPH}'); time.sleep(90)")
+    env = {"MEMORY_FILE_PATH": tmp_path / "m.jsonl"}
+    editor = await window("--policy", "server-memory", "--", *command, env=env)
+    server = (saved.every_memory()[0].folder / "server").read_text()
+    os.kill(presence.everyone()[0].pid, signal.SIGKILL)
+    await eventually(lambda: children.state(server) is children.Life.ABANDONED)
+    assert (await editor.call("create_entities", **ADA)).outcome == "applied"
+    assert children.state(server) is children.Life.GONE
+    await cli("stop")
+
+
+async def test_a_slow_download_is_waited_for_behind_the_handshake(state, tmp_path, monkeypatch):
+    script = (
+        "import os, time\n"
+        "open('starts', 'a').write('x')\n"
+        "for _ in range(2000): os.path.exists('downloaded') or time.sleep(0.05)\n"
+        f"os.execv('{GRAPH}', ['server'])"
+    )
+    monkeypatch.setenv("MEMORY_FILE_PATH", str(tmp_path / "m.jsonl"))
+    monkeypatch.setattr(local_link, "_WAIT_SECONDS", 0)
+    entry = Entry([sys.executable, "-c", script], os.environ, tmp_path, "server-memory")
+    link, heard = local_link.LocalLink(identify(entry, None), 300), []
+    await link.open()
+
+    async def host():
+        yield json.dumps({"id": 1, "method": "initialize", "params": {}}).encode()
+        await eventually(lambda: heard and (tmp_path / "starts").exists(), 60)
+        yield json.dumps({"jsonrpc": "2.0", "id": 2, "method": "tools/list"}).encode()
+        await eventually(lambda: b"is still starting" in heard[-1])
+        (tmp_path / "downloaded").touch()
+        await eventually(lambda: b"notifications/tools/list_changed" in heard[-1], 60)
+
+    await asyncio.wait_for(Relay(link, heard.append).run(host()), 150)
+    assert (tmp_path / "starts").read_text() == "x"
