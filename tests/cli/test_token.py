@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import json
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -11,6 +12,7 @@ from gateway.cli import token as command
 from gateway.config.load import load
 from gateway.failure import Failure
 from tests.cli.commands import invoke
+from tests.support.agent import Agent
 from tests.support.processes import cli, eventually
 
 A, B = "a" * 64, "b" * 64
@@ -142,3 +144,36 @@ async def test_a_running_gateway_follows_a_rotation(spawn, backend):
         return await statuses() == [401, 200]
 
     await eventually(rotated)
+
+
+async def test_a_token_works_until_it_expires(serve, backend):
+    gateway = await serve(backend.store())
+    caller, operator = [
+        re.search(r"cg_\S+", await token(gateway.config, "new", "dora", "--write", *more))[0]
+        for more in (["--expires", "30d"], ["--admin", "--expires", "2099-01-31"])
+    ]
+    listed = json.loads(await token(gateway.config, "list", "--json"))
+    assert listed[-1]["expires"] == "2099-01-31T00:00:00Z"
+    left = datetime.fromisoformat(listed[-2]["expires"]) - datetime.now(UTC)
+    assert timedelta(days=29) < left <= timedelta(days=30)
+
+    async def statuses():
+        await gateway.service.runtime.apply(load(gateway.config))
+        reply = await Agent(gateway.http, gateway.url + "/mcp", caller).call("list_notes")
+        headers = {"Authorization": f"Bearer {operator}"}
+        async with gateway.http.get(gateway.admin_url + "/api/v1/journal", headers=headers) as got:
+            return reply.status, got.status, b"expired" in reply.raw
+
+    assert await statuses() == (200, 200, False)
+    gateway.config.write_text(
+        re.sub(r'expires: "\d{4}', 'expires: "2000', gateway.config.read_text())
+    )
+    assert await statuses() == (401, 401, True)
+    assert (await token(gateway.config, "list")).count("(expired 2000-") == 2
+
+
+@pytest.mark.parametrize("when", ["soon", "30", "0s", "2001-01-01", "9999999999d"])
+async def test_an_expiry_that_is_no_future_time_is_refused(config, capsys, when):
+    with pytest.raises(SystemExit):
+        await token(config, "new", "dora", "--expires", when)
+    assert "--expires: must be" in capsys.readouterr().err

@@ -8,7 +8,7 @@ import pytest
 from gateway.config.load import load
 from gateway.config.settings import Store
 from gateway.policy.content import broken_rule
-from tests.support.gateways import server_filesystem, write_config
+from tests.support.gateways import server_filesystem, server_memory, write_config
 
 BUILT_IN = ["private_key", "cloud_credential", "api_key", "card_number"]
 # In pieces, so that no scanner takes this file for a leak.
@@ -204,3 +204,18 @@ def test_a_pattern_that_would_backtrack_for_ever_is_matched():
 def test_a_rule_that_cannot_work_is_rejected(rule, problem):
     with pytest.raises(ValueError, match=problem):
         broken("", [rule])
+
+
+async def test_touched_counts_every_item_that_a_call_writes_to(serve, tmp_path):
+    gateway = await serve(server_memory(tmp_path, rate_limits={"touched": "5/d"}))
+    entities = [{"name": name, "entityType": "t", "observations": []} for name in "abcdef"]
+    assert (await gateway.bob.call("create_entities", entities=entities[:5])).outcome == "applied"
+    assert (await gateway.bob.call("create_entities", entities=entities[5:])).report["retryAfter"]
+
+    def append(names):
+        facts = [{"entityName": name, "contents": [names]} for name in names]
+        return gateway.alice.call("add_observations", observations=facts)
+
+    assert "comes to 6" in (await append("abcdef")).text
+    outcomes = [(await append(names)).outcome for names in ("abc", "cde", "de")]
+    assert outcomes == ["applied", "rate_limited", "applied"]

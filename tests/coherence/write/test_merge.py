@@ -216,3 +216,55 @@ async def test_a_whole_text_that_may_rest_on_a_conflicts_content_is_not_merged(s
     await bob.call("read_text_file", path="f")
     assert (await bob.call("write_file", path="f", content=mine)).outcome == "applied"
     assert (files / "f").read_text() == mine
+
+
+async def test_merges_keep_to_places_line_ends_and_bytes(serve, files):
+    gateway = await serve(server_filesystem(files, **MERGING))
+
+    async def race(base, theirs, mine):
+        """Each side is a whole text or a patch. Bytes are Bob's edit by hand."""
+        (files / (name := f"f{len([*files.iterdir()])}")).write_bytes(base.encode())
+        read = (await gateway.alice.call("read_text_file", path=name)).revision
+        for agent, change in ((gateway.bob, theirs), (gateway.alice, mine)):
+            if isinstance(change, bytes):
+                await agent.call("write_file", path=name, content=base, if_match=read)
+                (files / name).write_bytes(change)
+            elif isinstance(change, str):
+                reply = await agent.call("write_file", path=name, content=change, if_match=read)
+            else:
+                edits = [{"oldText": change[0], "newText": change[1]}]
+                reply = await agent.call("edit_file", path=name, edits=edits, if_match=read)
+        return reply.outcome, (files / name).read_bytes()
+
+    always, never = "## Always\n- run tests\n", "## Never\n- force push\n"
+    expected = "applied", f"{always}- ask first\n{never}".encode()
+    assert await race(always, always + never, always + "- ask first\n") == expected
+    assert await race("", "port: 1\n", "port: 2\n") == ("conflict", b"port: 1\n")
+    crlf = "a\r\nb\r\nc\r\nd\r\n"
+    assert await race(crlf, ("a", "A"), ("c\nd", "c\nD")) == ("applied", b"A\nb\nc\nD\n")
+    latin = "a\nb\nc\ncaf\xe9\n".encode("latin-1")
+    for mine in ("A\nb\nc\n", ("b", "B")):
+        assert await race("a\nb\nc\n", latin, mine) == ("conflict", latin)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "expected"),
+    [
+        ("read_text_file", {"path": "./f", "head": 1}, "conflict"),
+        ("edit_file", {"path": "./f", "edits": [], "dryRun": True}, "conflict"),
+        ("read_text_file", {"path": "g", "head": 1}, "applied"),
+        ("list_directory", {"path": "."}, "applied"),
+    ],
+)
+async def test_a_whole_text_that_may_rest_on_a_partial_read_is_not_merged(
+    serve, files, tool, arguments, expected
+):
+    gateway = await serve(server_filesystem(files, preconditions="remembered", **MERGING))
+    alice, bob = gateway.alice, gateway.bob
+    for name in "fg":
+        (files / name).write_text("a\nb\nc\n")
+    for agent in (alice, bob):
+        await agent.call("read_text_file", path="f")
+    await bob.call("write_file", path="f", content="junk\na\nb\nc\n")
+    assert (await alice.call(tool, **arguments)).outcome == "read"
+    assert (await alice.call("write_file", path="f", content="a\nb\nC\n")).outcome == expected
