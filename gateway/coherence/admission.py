@@ -85,19 +85,6 @@ async def check_counts(store: Store, principal: Principal, send: Send) -> None:
             await _spend(store, principal, rate, kind, allowed, count)
 
 
-async def check_items(store: Store, principal: Principal, rate: Allowance, count: int) -> None:
-    """Raises LedgerDown too."""
-    allowed = f"correct or delete {rate.calls} items"
-    if count > rate.calls:
-        message = (
-            f"{_limit(store, principal, rate, allowed)} This call alone comes to {count}, with "
-            "whatever goes with the items that it names. Split it."
-        )
-        raise Refusal(Report(Outcome.RATE_LIMITED, message))
-    if count:
-        await _spend(store, principal, rate, "items", allowed, count)
-
-
 async def _spend(
     store: Store, principal: Principal, rate: Allowance, kind: str, allowed: str, count: int
 ) -> None:

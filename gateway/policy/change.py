@@ -9,6 +9,7 @@ from gateway.cel.expression import ExpressionError
 from gateway.merge.patch import Part
 from gateway.merge.three_way import Collision, merge_text, only_added
 from gateway.packs.lookup import targets_of
+from gateway.packs.rewriting import Merge
 from gateway.policy.plan import Plan
 from gateway.policy.presented import Presented, Since
 from gateway.policy.snapshot import Item, Snapshot
@@ -81,22 +82,21 @@ class Change:
             if blind and not self.undoes_nothing(item, base):
                 raise Collision("it repeats a refused call")
             if merge and merge.text:
-                return self._whole_text(merge.text, item, presented)
+                return self._whole_text(merge, item, presented)
             self._check_parts(item, base)
         return plan
 
-    def _whole_text(self, argument: str, item: Item, presented: Presented) -> Plan:
+    def _whole_text(self, merge: Merge, item: Item, presented: Presented) -> Plan:
         plan, note = self._plan, presented.notes.get(item.key)
-        base, mine = presented.bases[item.key], plan.arguments.get(argument)
-        texts = base, item.content, mine
+        base, theirs = map(merge.text_of, (presented.bases[item.key], item.content))
+        texts = base, theirs, merge.given(plan.arguments)
         if len(self._found.named) > 1 or not all(isinstance(each, str) for each in texts):
             raise Collision("it is not one text")
         if presented.by_notes and note and note.since is not Since.NOTHING:
             raise Collision("its author's copy may be newer than what it last read")
-        if mine == base:
+        if texts[2] == base:
             raise Collision("it asserts the old text")
-        merged = merge_text(base, item.content, str(mine))
-        return replace(plan, arguments=plan.arguments | {argument: merged})
+        return replace(plan, arguments=merge.giving(plan.arguments, merge_text(*texts)))
 
     def _check_parts(self, item: Item, base: Any) -> None:
         sets = item.address.lookup.sets if item.address else ()
