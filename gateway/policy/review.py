@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import Field, StrictInt, model_validator
+from pydantic import Field, model_validator
 
 from gateway.model import Model
 from gateway.policy.access import wildcard
@@ -23,7 +23,7 @@ class ReviewRule(Model):
     """What the write does to an item. A delete is `correct`."""
     keys: Annotated[list[str], Field(min_length=1)] | None = None
     """The items. `*` is any text, `{principal}` the caller. Letter case is ignored."""
-    items: Annotated[StrictInt, Field(ge=0)] | None = None
+    items: Annotated[int, Field(ge=0)] | None = None
     """More than this many items in one call, with those that a delete takes along."""
 
     @model_validator(mode="after")

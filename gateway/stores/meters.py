@@ -1,6 +1,9 @@
 """One store's share of the metrics."""
 
+from collections.abc import Callable
 from itertools import product
+
+from prometheus_client import Counter
 
 from gateway.packs.pack import Pack
 from gateway.policy.outcome import CONFLICT_REASONS, WRITE_OUTCOMES, Outcome
@@ -41,6 +44,7 @@ class Meters:
         self.visible = metrics.visible.labels(store)
         self.group_size = metrics.group_size.labels(store)
         self.group_wait = metrics.group_wait.labels(store)
+        self.holds: Callable[[int], Counter] = lambda rule: metrics.holds.labels(store, rule, mode)
         self.notices = metrics.notices.labels(store)
         self.webhook_failures = metrics.webhook_failures.labels(store)
         for others in (metrics.oldest_entry, metrics.held, metrics.oldest_hold):
