@@ -1,23 +1,20 @@
 """Puts on record how items differ from what the ledger knows. It does so under their locks."""
 
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
-from gateway.ledger.base import Closing, Lock, View, new_id
-from gateway.ledger.journal import timestamp
+from gateway.ledger.base import Lock, View, new_id
 from gateway.ledger.rows import Entry, Revisions, slot
 from gateway.policy.outcome import Event
-from gateway.policy.snapshot import OUTSIDER, Author, Item, Snapshot
-from gateway.stores import records
+from gateway.policy.snapshot import Item, Snapshot
+from gateway.stores import drift, records
 from gateway.stores.scan.reading import ScanFailed, holding, read
 from gateway.stores.store import Store
 
 _BATCH = 500  # items under one lock, and in one entry
 _BATCH_BYTES = 2**21
-
-Claim = tuple[str, str | None, str | None]  # the principal, chat and tool behind a drift
 
 
 @dataclass
@@ -74,73 +71,50 @@ class Recorder:
 
     async def _record(self, items: Sequence[Item], view: View, lock: Lock) -> None:
         store = self.store
-        assert store.policy and store.settings.history
+        assert store.policy
         found = Snapshot({item.key: item for item in items})
         found, drifted = records.attributed(store.policy, view, found)
-        basis = records.basis(store.policy, view.generation)
-        baseline: Revisions = {}  # what each of those was last known to hold, if that is known
-        first = []
+        first, before = self._without_proof(found, drifted, view)
+        closings = drift.closings(store, view, found.items(), drifted)
+        if first:
+            entry = Entry(new_id(), store.name, None, None, Event.BASELINE, [], before=before)
+            closings = chain([drift.closing(store, view, entry, first)], closings)
+        for closing in closings:
+            if not await store.ledger.append(store.name, closing, lock):
+                raise ScanFailed("it lost its lock")
+            if self.entries is not None:
+                self.entries.append(closing.entry)
+        self.counts.update("baseline" if item.present else "removed" for item in first)
+        for key, was in drifted.items():
+            gone = found.named[key].absent
+            self.counts["removed" if gone else "changed" if was else "added"] += 1
+
+    def _without_proof(
+        self, found: Snapshot, drifted: Revisions, view: View
+    ) -> tuple[list[Item], Revisions]:
+        """Judge the items that no record shows to have drifted, and add to `drifted`.
+
+        Returns those that belong in a baseline, and what any of them is known to have held.
+        """
+        policy, history = self.store.policy, self.store.settings.history
+        assert policy and history
+        basis, first = records.basis(policy, view.generation), []
+        before: Revisions = {}
         for key, item in found.named.items():
             record, newest = view.records.get(slot(key)), self.newest.get(slot(key))
-            proof = record if record and record.basis == basis else None
-            kept = item.size <= store.settings.history.item
-            if key in drifted:
-                continue
-            if proof and proof.revision is not None:
-                if item.present and kept and newest != item.revision and self._untouched(view, key):
+            keepable = item.present and item.size <= history.item
+            if record and record.basis == basis and record.revision is not None:
+                # Its content may not be kept yet. A write since the start has seen to that.
+                unkept = keepable and newest != item.revision and record.tick <= self.start.tick
+                if unkept and key not in drifted:
                     first.append(item)
-                    baseline[key] = item.revision
-            elif self.settled and not proof and (kept or newest):
+                    before[key] = item.revision
+            elif record and record.basis == basis:  # A write could not be read back.
+                first.append(item)
+            elif self.settled and (keepable or newest):
                 if newest != item.revision:
                     drifted[key] = newest
             elif item.present or newest:
                 first.append(item)
-                if newest and not proof:
-                    baseline[key] = newest
-        await self._append(Event.BASELINE, first, baseline, view, lock)
-        by_author: dict[Claim | None, list[Item]] = {}
-        for item in map(found.named.__getitem__, drifted):
-            by_author.setdefault(store.commons.author_of(store.name, item), []).append(item)
-        for claim, own in by_author.items():
-            before = {item.key: drifted[item.key] for item in own}
-            await self._append(Event.DRIFT, own, before, view, lock, claim)
-        self.counts["baseline"] += sum(item.present for item in first)
-        self.counts["removed"] += sum(item.absent for item in first)
-        for key, was in drifted.items():
-            gone = found.named[key].absent
-            self.counts["removed" if gone else "changed" if was else "added"] += 1
-        store.meters.drift.inc(len(drifted))
-
-    def _untouched(self, view: View, key: str) -> bool:
-        """Otherwise `newest` is out of date for it, and the write has kept its version."""
-        return view.records[slot(key)].tick <= self.start.tick
-
-    async def _append(
-        self,
-        event: Event,
-        items: list[Item],
-        before: Revisions,
-        view: View,
-        lock: Lock,
-        claim: Claim | None = None,
-    ) -> None:
-        if not items:
-            return
-        store, (principal, chat, tool) = self.store, claim or (None, None, None)
-        assert store.policy
-        entry = Entry(
-            *(new_id(), store.name, principal, tool, event, [item.key for item in items]),
-            before=before,
-            after={item.key: item.revision for item in items},
-            not_kept=records.too_large_to_keep(store, items),
-            chat=chat,
-        )
-        if event is Event.DRIFT:
-            author = Author(principal, timestamp(time.time() * 1000)) if claim else OUTSIDER
-            items = [item._replace(author=author) for item in items]
-        known = records.records(store.policy, view.generation, entry.id, items)
-        closing = Closing(entry, records=known, versions=records.versions(store, items))
-        if not await store.ledger.append(store.name, closing, lock):
-            raise ScanFailed("it lost its lock")
-        if self.entries is not None:
-            self.entries.append(entry)
+                before |= {key: newest} if newest else {}
+        return first, before

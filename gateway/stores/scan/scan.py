@@ -14,7 +14,6 @@ from gateway.cel.expression import ExpressionError, Scope
 from gateway.config.private import family
 from gateway.config.settings import History
 from gateway.failure import Failure
-from gateway.ledger.base import View
 from gateway.ledger.journal import parse_time, timestamp
 from gateway.ledger.rows import Entry, Version, slot
 from gateway.ledger.versions import unpack
@@ -22,7 +21,6 @@ from gateway.packs.lookup import Address
 from gateway.packs.scan import Scan
 from gateway.policy.report import Refusal
 from gateway.policy.snapshot import Item, Presence
-from gateway.stores import records
 from gateway.stores.scan import state
 from gateway.stores.scan.listing import NARROW, Familiar, Listing
 from gateway.stores.scan.reach import Reach
@@ -31,7 +29,6 @@ from gateway.stores.scan.recording import Recorder
 from gateway.stores.scan.state import LastScan
 from gateway.stores.store import Store
 from gateway.upstream.channel import UpstreamError
-from gateway.wire.digest import digest
 
 log = logging.getLogger(__name__)
 
@@ -92,10 +89,10 @@ async def accept_loss(store: Store) -> None:
 
 async def scan_items(store: Store, addresses: Iterable[Address]) -> list[Entry]:
     """Read these few now, and return the entries that record their changes. Raises as `scan`."""
-    history = terms(store)[0]
+    terms(store)
     await _list_tools(store)
     start = await store.ledger.view(store.name, [])
-    settled = (await LastScan.of(store.ledger, store.name)).basis == _basis(store, history, start)
+    settled = (await LastScan.of(store.ledger, store.name)).basis == state.basis(store, start)
     newest = await state.newest_revisions(store.ledger, store.name)
     recorder = Recorder(store, start, newest, settled, entries=[])
     async for _, item in read_in_turns(store, {each.target["key"]: each for each in addresses}):
@@ -114,13 +111,6 @@ def address_of(store: Store, version: Version) -> Address | None:
     if pack.scan and pack.scan.locate and lookup is pack.lookup:
         return Address(lookup, pack.scan.locate(Scope(key=version.key, vars=store.settings.vars)))
     return Address(lookup, version.target)
-
-
-def _basis(store: Store, history: History, view: View) -> str:
-    assert store.policy and store.policy.pack.scan
-    scan = store.policy.pack.scan
-    reach = [history.include or scan.include, scan.skip, history.watch]
-    return records.basis(store.policy, view.generation) + digest(reach, 4)
 
 
 async def _list_tools(store: Store) -> None:
@@ -175,7 +165,7 @@ class _Scan:
         await _list_tools(store)
         start = await store.ledger.view(store.name, [])
         newest = await state.newest_revisions(store.ledger, store.name)
-        basis = _basis(store, self._history, start)
+        basis = state.basis(store, start)
         settled = self._earlier.basis == basis
         known = newest if settled else {}
         recorder = Recorder(store, start, newest, settled)

@@ -3,11 +3,14 @@
 import time
 from typing import NamedTuple, Self
 
-from gateway.ledger.base import Journal
+from gateway.ledger.base import Journal, View
 from gateway.ledger.journal import Query, Reader, parse_time, timestamp
 from gateway.ledger.keys import stored_slot
 from gateway.policy.outcome import Event
+from gateway.stores import records
 from gateway.stores.loss import Loss
+from gateway.stores.store import Store
+from gateway.wire.digest import digest
 from gateway.wire.jsontext import Json
 
 _ONE_LOSS_MS = 10_000  # Deletions that follow each other this closely are one event.
@@ -17,7 +20,7 @@ _LOOK_BACK_MS = 600_000
 class LastScan(NamedTuple):
     at: str | None = None  # when the last scan that reached its end began
     first: str | None = None  # when the first of those ended
-    basis: str | None = None  # stands for the pack, the generation and the keys that it took in
+    basis: str | None = None  # see `basis`
     items: int = 0
     too_large: int = 0  # of those, the ones beyond `history.item`
     problem: str | None = None  # of the last scan that was tried
@@ -33,6 +36,14 @@ class LastScan(NamedTuple):
 
     def to_json(self) -> Json:
         return self._asdict() | {"loss": self.loss and [*self.loss]}
+
+
+def basis(store: Store, view: View) -> str:
+    """Changes whenever a scan might see other items than the last, or other revisions of them."""
+    policy, history = store.policy, store.settings.history
+    assert policy and policy.pack.scan and history
+    reach = [history.include or policy.pack.scan.include, policy.pack.scan.skip, history.watch]
+    return records.basis(policy, view.generation) + digest(reach, 4)
 
 
 async def newest_revisions(journal: Journal, store: str) -> dict[str, str]:

@@ -23,10 +23,10 @@ _QUIET_MS = 100  # An editor saves in several steps.
 _LONGEST_MS = 1000
 
 
-def data_paths(store: Store, base: Path) -> list[str]:
+def data_paths(store: Store, base: Path, *, by_pack: bool = False) -> list[str]:
     """By `history.watch`, or else the pack. A folder's path ends in a slash if the pack knows."""
     history, scan = terms(store)
-    settings, paths = store.settings, history.watch
+    settings, paths = store.settings, None if by_pack else history.watch
     if paths is None and scan.watch:
         try:
             paths = scan.watch(Scope(env=settings.env, vars=settings.vars))
@@ -34,6 +34,17 @@ def data_paths(store: Store, base: Path) -> list[str]:
             store.log_failure(error)
     own = store.name.partition("/")[2]
     return [os.path.join(base, str(each).replace(PRINCIPAL, own)) for each in paths or ()]
+
+
+def make_folders(store: Store, base: Path) -> None:
+    """Make anew a folder of the data that was itself deleted, which its server cannot do.
+
+    Only that one is made: if its parent has gone too, the drive may be elsewhere.
+    """
+    if store.settings.command and store.settings.history and store.pack and store.pack.scan:
+        for path in data_paths(store, base, by_pack=True):
+            with suppress(OSError):  # It is there already, or the write will say what is wrong.
+                os.mkdir(os.path.dirname(path), 0o700)
 
 
 async def watch(store: Store, paths: list[str], changed: asyncio.Event) -> None:
