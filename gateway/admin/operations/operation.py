@@ -33,6 +33,7 @@ class Operation(NamedTuple):
     run: Callable[[Runtime, Operator, Any], Lines]
     rights: tuple[OperatorRight, ...]  # all of these, besides `view`
     streams: bool = False  # The answer is lines of JSON, sent as the work goes on.
+    most_bytes: int = 2**20  # of the body
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from gateway.admin.api import RUNTIME, accept_only, problem, reply
-from gateway.admin.operations import forget, history, revert, suspend
+from gateway.admin.operations import forget, history, revert, scan, suspend
 from gateway.admin.operations.operation import Lines, Operation, Operator, as_problems
 from gateway.admin.rights import require
 from gateway.failure import Failure
@@ -16,7 +16,7 @@ from gateway.stores.runtime import Runtime
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
 
-_MODULES = (forget, history, revert, suspend)  # Each has `OPERATIONS`, `routes`, or both.
+_MODULES = (forget, history, revert, scan, suspend)  # Each has `OPERATIONS`, `routes`, or both.
 _OPERATIONS: dict[str, Operation] = {
     each.name: each for module in _MODULES for each in getattr(module, "OPERATIONS", ())
 }
@@ -55,7 +55,7 @@ async def _post(operation: Operation, request: web.Request) -> web.StreamRespons
         operator = operator._replace(sees_content=False)
     accept_only(request)
     try:
-        body = jsontext.loads(await request.read())
+        body = jsontext.loads(await request.clone(client_max_size=operation.most_bytes).read())
     except jsontext.BadJson as error:
         raise problem(web.HTTPBadRequest, f"The body must be a JSON object: {error}.") from None
     async with aclosing(perform(request.app[RUNTIME], operator, operation.name, body)) as lines:
