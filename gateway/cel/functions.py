@@ -15,6 +15,7 @@ import re2
 from cel_expr_python import cel
 
 from gateway.cel.marks import crossing, mark, unmark
+from gateway.paths import stored_name
 from gateway.wire.jsontext import Json, dumps, loads
 
 _LONGEST_PATH = 4096
@@ -56,7 +57,7 @@ def _entry(directory: str, name: str) -> str:
     if composed != name or not unicodedata.is_normalized("NFD", name):
         with suppress(OSError, ValueError):
             same = [each for each in os.listdir(directory) if _nfc(each) == composed]
-    return posixpath.join(directory, same[0] if len(same) == 1 else name)
+    return posixpath.join(directory, same[0] if len(same) == 1 else stored_name(directory, name))
 
 
 def _respelled(path: str, root: str) -> bool:

@@ -14,7 +14,7 @@ from gateway.policy.plan import Plan
 from gateway.policy.presented import Presented
 from gateway.policy.report import Refusal
 from gateway.policy.snapshot import Snapshot
-from gateway.stores import notes, records, recovery
+from gateway.stores import earlier_copies, notes, records, recovery
 from gateway.stores.lookup import look_up, look_up_each
 from gateway.stores.store import Store
 from gateway.telemetry.trace import Trace
@@ -114,6 +114,8 @@ async def _presented(
     if noted is not None and not write.policy.terms.enforced:
         noted = notes.as_if_enforced(noted, found, hides := await notes.hidden(store, found))
     presented = Presented.of(write.plan, found, noted)
+    if write.call.earlier:
+        presented = await earlier_copies.heed(store, write.call, write.plan, found, presented)
     if presented.tokens:
         presented = await with_bases(store, store.ledger, found, presented)
     return presented, hides
