@@ -125,13 +125,10 @@ class _Spans(Trace):
             self.id = otel.format_trace_id(self._own.get_span_context().trace_id)
             yield
 
-    def waited(self, seconds: float, group: int | None = None) -> None:
+    def waited(self, seconds: float) -> None:
         super().waited(seconds)
-        attributes = {"coherence.group.size": group} if group else None
         since = time.time_ns() - int(seconds * 1e9)
-        self._spans.start_span(
-            "lock wait", self._context(), attributes=attributes, start_time=since
-        ).end()
+        self._spans.start_span("lock wait", self._context(), start_time=since).end()
 
     def step(self, name: str) -> AbstractContextManager[object]:
         return self._span(name, otel.SpanKind.INTERNAL, None)
@@ -147,9 +144,13 @@ class _Spans(Trace):
         self._propagator.inject(carrier)
         return carrier
 
-    def describe(self, attributes: Mapping[str, str | None]) -> None:
+    def describe(self, attributes: Mapping[str, str | float | None]) -> None:
         if self._own.is_recording():
-            self._own.set_attributes({k: printable(v) for k, v in attributes.items() if v})
+            for name, value in attributes.items():
+                if value:
+                    self._own.set_attribute(
+                        name, printable(value) if isinstance(value, str) else value
+                    )
 
     def name_tool(self, tool: str) -> None:
         self._own.update_name(f"tools/call {printable(tool)}")

@@ -41,8 +41,8 @@ class Trace:
         if not self._calls:
             self.backend_seconds += perf_counter() - self._since
 
-    def waited(self, seconds: float, group: int | None = None) -> None:
-        """A wait for a lock has just ended. A write that got it has a group of this size."""
+    def waited(self, seconds: float) -> None:
+        """A wait for a lock has just ended."""
         self.lock_seconds = seconds
 
     def serving(
@@ -62,7 +62,7 @@ class Trace:
         """For the `_meta` of the request that is being made on this one's behalf."""
         return self._onward
 
-    def describe(self, attributes: Mapping[str, str | None]) -> None:
+    def describe(self, attributes: Mapping[str, str | float | None]) -> None:
         """Add to the request's own span."""
 
     def name_tool(self, tool: str) -> None:

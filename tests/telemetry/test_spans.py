@@ -24,7 +24,9 @@ def parent(trace=TRACE, flags="01"):
 
 
 def attributes(owner):
-    return {each.key: each.value.string_value for each in owner.attributes}
+    return {
+        each.key: getattr(each.value, each.value.WhichOneof("value")) for each in owner.attributes
+    }
 
 
 class Receiver:
@@ -76,7 +78,9 @@ async def test_one_trace_runs_from_the_client_through_each_step_to_the_backend(
     server = await receiver.server_span()
     assert (server.name, server.parent_span_id.hex()) == ("tools/call write_note", PARENT)
     assert server.status.code == Status.STATUS_CODE_UNSET
-    assert attributes(server) == {
+    facts = attributes(server)
+    assert facts.pop("coherence.group.wait") > 0
+    assert facts == {
         "mcp.method.name": "tools/call",
         "mcp.protocol.version": "2026-07-28",
         "jsonrpc.request.id": "1",
@@ -86,6 +90,7 @@ async def test_one_trace_runs_from_the_client_through_each_step_to_the_backend(
         "coherence.store": "team",
         "coherence.principal": "alice",
         "coherence.entry": reply.report["entry"],
+        "coherence.group.size": 1,
     }
     steps = receiver.children(server)
     assert [(step.name, [call.name for call in receiver.children(step)]) for step in steps] == [
@@ -106,6 +111,30 @@ async def test_one_trace_runs_from_the_client_through_each_step_to_the_backend(
 
     await gateway.alice.call("read_note", name="plan", _headers=parent(OTHER_TRACE))
     assert (await receiver.server_span(OTHER_TRACE)).name == "tools/call read_note"
+
+
+async def test_each_member_of_a_group_has_only_its_own_spans(spawn, backend, receiver):
+    store = backend.store(policy={"extends": "demo", "isolation": "serial"})
+    gateway, go = await spawn(store, env=receiver.env), asyncio.Event()
+
+    async def slow(_):
+        await go.wait()
+
+    backend.once("read_note", slow)
+    first = asyncio.ensure_future(write(gateway.alice, "a", "text", _meta=parent()))
+    await eventually(lambda: backend.calls("read_note"))
+    second = asyncio.ensure_future(write(gateway.bob, "b", "text", _meta=parent(OTHER_TRACE)))
+    await write(gateway.bob, "c", 7, unknown=1)  # By its refusal, the second has arrived.
+    go.set()
+    await asyncio.gather(first, second)
+    for trace, seen in zip((TRACE, OTHER_TRACE), backend.calls("write_note"), strict=True):
+        server = await receiver.server_span(trace)
+        assert attributes(server)["coherence.group.size"] == 2
+        steps = {step.name: step for step in receiver.children(server)}
+        assert steps.keys() >= {"lock wait", "tools/call write_note"}
+        sent = steps["tools/call write_note"].span_id.hex()
+        assert seen.params["_meta"]["traceparent"] == f"00-{trace}-{sent}-01"
+    assert not [s for s in backend.calls("read_note")[1:] if "traceparent" in s.params["_meta"]]
 
 
 async def test_failures_are_marked_and_no_span_or_log_holds_content(spawn, backend, receiver):

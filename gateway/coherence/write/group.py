@@ -44,38 +44,39 @@ class Queue:
 
     def leave(self, member: Member) -> None:
         """Its caller has gone before Begin. A group that nobody waits for is stopped."""
-        self.waiting.pop(member, None)
-        if self.asking and not self.waiting:
-            self.asking.task.cancel()
-            self.asking = None
+        self._drop([member])
         group = self.running
         if group and all(each.answer.done() and not each.begun for each in group.members):
             group.task.cancel()
 
     def remove(self, arrived_by: float = float("inf")) -> list[Member]:
-        """Take out those that have waited since this time, which the caller must then refuse."""
+        """For the group that asks: take out those that have waited since this time."""
         removed = [*takewhile(lambda each: each.arrived <= arrived_by, self.waiting)]
-        for member in removed:
-            del self.waiting[member]
-        if not self.waiting:
+        if len(removed) == len(self.waiting):
             self.asking = None
+        self._drop(removed)
         return removed
 
-    def take(self) -> list[Member]:
-        """The members of the group that has been granted the lock."""
-        taken = self._choose() if len(self.waiting) > 1 else [*self.waiting]
-        for member in taken:
-            del self.waiting[member]
-        self.running, self.asking = self.asking, None
+    def take(self, present: list[Member]) -> list[Member]:
+        """Those that join these members of the group that holds the lock."""
+        taken = self._choose(present) if present or len(self.waiting) > 1 else [*self.waiting]
+        self._drop(taken)
         if self.waiting:
             self._ask(next(iter(self.waiting)))
         return taken
 
-    def _choose(self) -> list[Member]:
+    def _drop(self, members: list[Member]) -> None:
+        for member in members:
+            self.waiting.pop(member, None)
+        if self.asking and not self.waiting:
+            self.asking.task.cancel()
+            self.asking = None
+
+    def _choose(self, present: list[Member]) -> list[Member]:
         """Nothing waits for company, and no write is overtaken on its items."""
-        first, *others = self.waiting
+        first, *others = *present, *self.waiting
         if first.write.goes_alone():
-            return [first]
+            return [first][len(present) :]
         taken, claimed = [first], set(first.write.names())
         items, size, in_turn = len(claimed), first.write.plan.size, int(self.in_turn(first))
         for member in others:
@@ -90,7 +91,7 @@ class Queue:
                     break
                 taken.append(member)
             claimed.update(names)
-        return taken
+        return taken[len(present) :]
 
     def in_turn(self, member: Member) -> bool:
         return bool(self.unsplittable) or not member.write.shares_calls()
@@ -113,16 +114,33 @@ class Group:
         self.trace = Trace()
         self._granted = 0.0
 
-    def gather(self) -> None:
-        """Take the members, now that the lock is granted."""
-        self.members = members = self.queue.take()
-        self._granted = now = time.monotonic()
-        for member in members:
-            member.write.call.trace.waited(now - member.arrived, len(members))
-        if len(members) == 1:
-            self.trace = members[0].write.call.trace
-        self.store.meters.group_size.observe(len(members))
-        self.store.meters.group_wait.observe(now - members[0].arrived)
+    def start(self) -> None:
+        """Take the first members, now that the lock is granted."""
+        self.queue.running, self.queue.asking = self, None
+        self.members, self._granted = [], time.monotonic()
+        self.gather()
+
+    def gather(self) -> list[Member]:
+        """Take those that wait and can join, and return them."""
+        if not self.queue.waiting or not (taken := self.queue.take(self.members)):
+            return []
+        spent, now = self.trace.backend_seconds, time.monotonic()
+        self.members += taken
+        self.trace = taken[0].write.call.trace if len(self.members) == 1 else Trace()
+        self.trace.backend_seconds += spent
+        for member in taken:
+            member.write.call.trace.waited(now - member.arrived)
+            member.backend_before = spent
+        return taken
+
+    def describe(self) -> None:
+        """Give its size and wait to the metrics and to each member's span, once it is complete."""
+        size, wait = len(self.members), self._granted - self.members[0].arrived
+        self.store.meters.group_size.observe(size)
+        self.store.meters.group_wait.observe(wait)
+        facts = {"coherence.group.size": size, "coherence.group.wait": wait}
+        for member in self.members:
+            member.write.call.trace.describe(facts)
 
     def disband(self) -> None:
         """Size the next group by the time that this one took."""

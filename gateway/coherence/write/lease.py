@@ -52,7 +52,7 @@ class Lease:
             if turn is Turn.DOUBT and await recovery.end_doubts(store, self._group.trace):
                 turn = await self._acquire(time.monotonic())
             if turn is Turn.GRANTED:
-                self._group.gather()
+                self._group.start()
                 self._timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, self._slow)
                 return self
             late = max(oldest, time.monotonic() - store.timeouts.lock)
@@ -176,9 +176,8 @@ class Lease:
         member, sent, report = accepted.member, accepted.sent, ending.report
         if sent.delivery.lasting and report.outcome is Outcome.UNAVAILABLE:
             report.advice = NO_USE
-        member.write.call.trace.backend_seconds = max(
-            member.write.call.trace.backend_seconds, self._group.trace.backend_seconds
-        )
+        if (own := member.write.call.trace) is not (shared := self._group.trace):
+            own.backend_seconds = shared.backend_seconds - member.backend_before
         member.tell(Answer(report, sent.result, sent.delivery.error))
 
     def _close_later(self, closings: list[Closing]) -> None:

@@ -23,6 +23,7 @@ class Member:
         self.answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self.told: Report | None = None
         self.begun = False  # Its intent is on record, or may be.
+        self.backend_before = 0.0  # seconds that its group had waited for the server as it joined
 
     def tell(self, answer: Answer) -> None:
         if not self.told:

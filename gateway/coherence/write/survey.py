@@ -24,14 +24,18 @@ _Found = tuple[Snapshot, bool]  # as `look_before` gives it
 
 async def survey(group: Group, lease: Lease) -> dict[Member, Survey]:
     """A member whose items cannot be read is refused alone. Raises Refusal or LedgerDown."""
-    store, trace = group.store, group.trace
-    with trace.step("lookup"):
-        found = await _look(group)
+    store = group.store
+    with group.trace.step("lookup"):
+        found = await _look(group, group.members)
+        # For those who came meanwhile, one more lookup costs less than a group of their own.
+        if latecomers := group.gather():
+            found |= await _look(group, latecomers)
+        group.describe()
         views = await _views(store, found)
         orphans = next(iter(views.values())).orphans if views else []
-        if orphans and await recovery.close_under(store, lease.lock, orphans, trace):
+        if orphans and await recovery.close_under(store, lease.lock, orphans, group.trace):
             # One may have landed as its child was being stopped.
-            found = await _look(group)
+            found = await _look(group, group.members)
             views = await _views(store, found)
     if not found:
         return {}
@@ -58,9 +62,9 @@ async def survey(group: Group, lease: Lease) -> dict[Member, Survey]:
     return surveys
 
 
-async def _look(group: Group) -> dict[Member, _Found]:
+async def _look(group: Group, members: list[Member]) -> dict[Member, _Found]:
     """The members' items, by as few calls as their lookups allow."""
-    store, members = group.store, [each for each in group.members if not each.answer.done()]
+    store, members = group.store, [each for each in members if not each.answer.done()]
     found: dict[Member, _Found] = {}
 
     async def step(member: Member, items: Snapshot | Refusal | None) -> None:

@@ -97,6 +97,24 @@ async def test_a_write_waits_for_an_earlier_one_on_its_item_and_is_not_overtaken
     assert sent(backend) == [["a", "c"], ["b"]]
 
 
+async def test_those_who_come_during_the_lookup_join_and_later_ones_do_not(gateway, backend):
+    writes, looked, go = [], held(backend, "read_notes"), held(backend, "write_notes")
+
+    async def arrive(name):
+        writes.append(asyncio.ensure_future(write(gateway.alice, name)))
+        store = gateway.service.runtime.stores["team"]
+        await eventually(lambda: len(store.gate.writes) == len(writes))
+
+    for name in "abac":
+        await arrive(name)
+    looked.set()
+    await eventually(lambda: sent(backend))
+    await arrive("d")
+    go.set()
+    assert outcomes(await asyncio.gather(*writes)).count("applied") == 4
+    assert sent(backend) == [["a", "b", "c"], ["d"]]
+
+
 async def test_a_retry_in_the_same_queue_is_replayed(gateway, backend):
     calls = [write(gateway.alice, "a", _headers={KEY: "k"}) for _ in range(2)]
     other = write(gateway.alice, "b", _headers={KEY: "k"})
