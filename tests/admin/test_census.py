@@ -1,6 +1,7 @@
 """The counts behind the summary, against a plain count of the same entries."""
 
 import bisect
+import math
 import random
 from collections import Counter
 
@@ -35,8 +36,8 @@ class Past:
         return [Row(at, dumps(entry)) for at, entry in found]
 
 
-def ask(counts, since, store=None):
-    return counts.summary(Question(store, since, NOW, [], WRITING))
+def ask(counts, since, store=None, deadline=math.inf):
+    return counts.summary(Question(store, since, NOW, [], WRITING), deadline)
 
 
 def some_entry(chance):
@@ -88,12 +89,12 @@ async def test_any_period_is_counted_to_the_millisecond_in_any_order_of_asking()
 
 
 async def test_a_long_count_goes_on_from_where_it_stopped_and_is_not_done_again(monkeypatch):
-    monkeypatch.setattr(census, "MOST_READ_BACK", 300)
+    monkeypatch.setattr(census, "LEAST_READ_BACK", 300)
     journal = Past()
     for age in range(1, 501):
         journal.add(NOW - age * 10_000, outcome="conflict", rivals=[])
     counts = Census(journal)
-    first = await ask(counts, NOW - DAY)
+    first = await ask(counts, NOW - DAY, deadline=0)
     assert (first["truncated"], first["conflicts"]) == (True, 301)
     assert first["since"] == timestamp(NOW - 302 * 10_000 + 1)
     second = await ask(counts, NOW - DAY)

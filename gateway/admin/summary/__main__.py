@@ -17,10 +17,10 @@ from gateway.wire.jsontext import dumps
 async def _serve() -> None:
     census = None
     while True:
-        ledger, question = pickle.load(sys.stdin.buffer)
+        ledger, question, deadline = pickle.load(sys.stdin.buffer)
         try:
             census = census or Census(open_journal(ledger))
-            summary = await census.summary(question)
+            summary = await census.summary(question, deadline)
             answer = Status.TRUNCATED if summary["truncated"] else Status.WHOLE
             body = dumps(summary)
         except (LedgerDown, LedgerUnusable) as error:

@@ -1,5 +1,6 @@
 """Keeps a tally in step with the journal: forwards always, and back as far as it is asked."""
 
+import time
 from contextlib import aclosing
 from datetime import datetime
 
@@ -10,8 +11,8 @@ from gateway.ledger.base import Journal
 from gateway.ledger.journal import Query, Reader
 from gateway.wire.jsontext import Json
 
-# For one answer. An entry counts once for each of its keys, since that is what it costs.
-MOST_READ_BACK = 50_000
+# For each answer, however late it is. An entry counts once for each of its keys.
+LEAST_READ_BACK = 2000
 
 
 class _Count:
@@ -32,15 +33,15 @@ class _Count:
                 self.tally.add(_ms(entry), entry)
         return True
 
-    async def reach_back(self, since: int) -> None:
+    async def reach_back(self, since: int, deadline: float) -> None:
         if self.reaches <= since:
             return
-        left = MOST_READ_BACK
+        left = LEAST_READ_BACK
         async with aclosing(self._earlier.entries()) as entries:
             async for entry in entries:
                 self.tally.add(ms := _ms(entry), entry)
                 self.reaches, left = ms + 1, left - (len(entry["keys"]) or 1)
-                if self.reaches <= since or left < 0:
+                if self.reaches <= since or (left < 0 and time.time() > deadline):
                     return
         self.reaches = 0
 
@@ -50,12 +51,12 @@ class Census:
         self._journal = journal
         self._count: _Count | None = None
 
-    async def summary(self, question: Question) -> Json:
-        """Raises LedgerDown or LedgerUnusable."""
+    async def summary(self, question: Question, deadline: float) -> Json:
+        """Count back until the deadline at most. Raises LedgerDown or LedgerUnusable."""
         while not (self._count and await self._count.catch_up()):
             self._count = _Count(self._journal, await self._newest())
         count = self._count
-        await count.reach_back(question.since)
+        await count.reach_back(question.since, deadline)
         since = min(max(question.since, count.reaches), question.until)
         # The tally knows whole seconds, so the period's first part of one is read again.
         sliver = Query(store=question.store, since=since, until=-(-since // SECOND) * SECOND - 1)

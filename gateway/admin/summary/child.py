@@ -11,7 +11,7 @@ from gateway.admin.summary.question import HEAD, Question, Status
 from gateway.config import settings
 from gateway.ledger.base import LedgerDown
 
-_PATIENCE_SECONDS = 5
+_FIRST_SECONDS, _PATIENCE_SECONDS = 1.25, 5
 _IDLE_SECONDS = 600
 
 
@@ -26,20 +26,21 @@ class Child:
         self._ledger = ledger
         self._process: asyncio.subprocess.Process | None = None
         self._turn = asyncio.Lock()
+        self._behind = False
         self._idle: asyncio.TimerHandle | None = None
 
     async def summary(self, question: Question) -> bytes:
         """Raises LedgerDown or CountingFailed. What a truncated one counted is not read again."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while True:
-            async with self._turn:  # Others get theirs between the steps of a long count.
-                answer, body = await self._ask(question)
-            if answer is Status.LEDGER_DOWN:
-                raise LedgerDown(body.decode())
-            if answer is Status.WHOLE or time.monotonic() > deadline:
-                return body
+        # The recent past is shown at once. Whoever asks again is ready to wait for the rest.
+        deadline = time.time() + (_PATIENCE_SECONDS if self._behind else _FIRST_SECONDS)
+        async with self._turn:
+            answer, body = await self._ask(question, deadline)
+        if answer is Status.LEDGER_DOWN:
+            raise LedgerDown(body.decode())
+        self._behind = answer is Status.TRUNCATED
+        return body
 
-    async def _ask(self, question: Question) -> tuple[Status, bytes]:
+    async def _ask(self, question: Question, deadline: float) -> tuple[Status, bytes]:
         if self._idle:
             self._idle.cancel()
         try:
@@ -48,7 +49,7 @@ class Child:
                 process = self._process = await _start()
             assert process.stdin and process.stdout
             # Not among its arguments: the ledger's address may hold a password.
-            process.stdin.write(pickle.dumps((self._ledger, question)))
+            process.stdin.write(pickle.dumps((self._ledger, question, deadline)))
             kind, length = HEAD.unpack(await process.stdout.readexactly(HEAD.size))
             body = await process.stdout.readexactly(length)
         except BaseException as error:

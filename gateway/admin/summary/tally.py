@@ -100,14 +100,16 @@ class _Batch:
                 _add(counts, (kind, start - start % grain, store, what), *sums)
             self._db.executemany(
                 "INSERT INTO counts VALUES (?, ?, ?, ?, ?, ?, ?)"
-                " ON CONFLICT DO UPDATE SET n = n + excluded.n, last = max(last, excluded.last)",
+                " ON CONFLICT (kind, grain, start, store, what)"
+                " DO UPDATE SET n = n + excluded.n, last = max(last, excluded.last)",
                 (
                     (kind, grain, start, store, dumps(what), *sums)
                     for (kind, start, store, what), sums in counts.items()
                 ),
             )
         self._db.executemany(
-            "INSERT INTO touches VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n",
+            "INSERT INTO touches VALUES (?, ?, ?, ?)"
+            " ON CONFLICT (key, grain, start) DO UPDATE SET n = n + excluded.n",
             ((key, self._grains[0], start, n) for (key, start), n in sorted(self._touches.items())),
         )
         self._counts.clear()
