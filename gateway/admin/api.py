@@ -11,7 +11,7 @@ from aiohttp import web
 from gateway.admin.summary.child import Child, CountingFailed
 from gateway.admin.summary.question import Question
 from gateway.config.document import nearest
-from gateway.ledger.base import LedgerDown, LedgerUnusable
+from gateway.ledger.base import LANES, LedgerDown, LedgerUnusable
 from gateway.ledger.journal import OUTCOMES, Query, Reader, parse_time, timestamp
 from gateway.stores.runtime import Runtime
 from gateway.stores.store import Store
@@ -26,7 +26,7 @@ COUNTING = web.AppKey("counting", Child)
 
 _MOST_ENTRIES = 1000
 _MOST_SCANNED = 50_000  # for one page, so that a filter that matches little still ends soon
-_FILTERS = ("store", "key", "principal", "outcome", "marked", "since", "until")
+_TEXTS = ("store", "key", "key_prefix", "principal", "tool", "chat")  # filters that take any text
 # A write that observe mode let through has rivals too, and a merged one is `applied`.
 _MARKS = {"conflict": "rivals", "merged": "merged"}
 
@@ -116,11 +116,13 @@ def _describe(store: Store) -> Json:
 
 @routes.get("/api/v1/journal")
 async def _journal(request: web.Request) -> web.Response:
-    accept_only(request, *_FILTERS, "order", "limit", "cursor")
+    accept_only(
+        request, *_TEXTS, "outcome", "marked", "since", "until", "lane", "order", "limit", "cursor"
+    )
+    texts: dict[str, Any] = {name: request.query.get(name) for name in _TEXTS}
     query = Query(
-        store=request.query.get("store"),
-        key=request.query.get("key"),
-        principal=request.query.get("principal"),
+        **texts,
+        lane=parameter(request, "lane", _one_of(*LANES), None),
         outcome=parameter(request, "outcome", _one_of(*OUTCOMES), None),
         having=_MARKS.get(parameter(request, "marked", _one_of(*_MARKS), "")),
         since=parameter(request, "since", parse_time, Query.since),

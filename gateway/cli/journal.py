@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--key")
     parser.add_argument("--key-prefix", metavar="TEXT", help="only keys that start with this")
     parser.add_argument("--principal")
+    parser.add_argument("--chat", metavar="ID")
     parser.add_argument("--tool")
     parser.add_argument("--outcome", choices=OUTCOMES, metavar="OUTCOME", help=", ".join(OUTCOMES))
     parser.add_argument(
@@ -32,7 +33,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    filters = ("store", "key", "key_prefix", "principal", "tool", "outcome", "since", "until")
+    filters = (
+        "store",
+        "key",
+        "key_prefix",
+        "principal",
+        "chat",
+        "tool",
+        "outcome",
+        "since",
+        "until",
+    )
     query = Query(**{name: getattr(args, name) for name in filters})
     table = entries.Table("TIME", "ID", "STORE", "PRINCIPAL", "TOOL", "OUTCOME", "KEYS")
 

@@ -10,6 +10,8 @@ from contextlib import redirect_stdout
 import pytest
 
 from gateway.cli import history, journal
+from gateway.ledger.base import Closing
+from tests.ledger import kit
 from tests.support.gateways import EVERYTHING, token_entry, write_config
 from tests.support.processes import GATEWAY, cli, eventually
 
@@ -75,6 +77,16 @@ async def test_filters_combine_as_they_do_in_the_api(gateway, backend):
     ):
         flags = [f"--{name}={value}" for name, value in filters.items()]
         assert await exported(gateway, *flags) == await gateway.journal(**filters) == expected
+
+
+async def test_entries_are_found_by_tool_prefix_chat_and_lane(gateway, backend):
+    entries = await tell_story(gateway, backend)
+    await gateway.service.runtime.ledger.append("team", Closing(kit.entry(chat="window 2")))
+    [chatted] = await gateway.journal(chat="window 2")
+    assert await exported(gateway, "--chat", "window 2") == [chatted]
+    assert await gateway.journal(tool="delete_note") == [entries[4]]
+    assert await gateway.journal(key_prefix="oth", tool="write_note") == [entries[5]]
+    assert await gateway.journal(lane="writes") == [*entries[:2], *entries[3:], chatted]
 
 
 async def test_the_table_and_csv_have_a_row_for_each_entry(gateway, backend):
