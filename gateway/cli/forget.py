@@ -7,6 +7,8 @@ from gateway.service.operating import answer, operating
 from gateway.telemetry.logs import printable
 from gateway.wire.jsontext import Json
 
+_OUT_OF_REACH = "This does not reach exports, their git history, or backups."
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_config(parser)
@@ -22,10 +24,11 @@ async def run(args: argparse.Namespace) -> int:
     body = {"store": args.store, "match": args.match, "key": args.key}
     async with operating(args.config, args.store) as perform:
         found = await answer(perform, "forget", body | {"dryRun": True})
-        anything = found["versions"] or found["entries"] or found["pending"]
+        anything = found["versions"] or found["entries"] or found.get("holds") or found["pending"]
         print(f"To erase: {_amount(found)}." if anything else "The ledger has nothing to erase.")
         _print_list("The versions are of these items:", found["items"])
         _print_list("These keys go too:", found["keys"])
+        _print_list("These held writes go too, and are never sent:", found.get("holds", []))
         if not args.dry_run:
             if anything:
                 consent.require(
@@ -41,6 +44,7 @@ async def run(args: argparse.Namespace) -> int:
     _print_list("Writes under way still hold it; forget again when they end:", found["pending"])
     if found["caveat"]:
         print(found["caveat"])
+    print(_OUT_OF_REACH)
     return int(bool(found["pending"]))
 
 

@@ -1,5 +1,6 @@
 """Erases a text or a key from the ledger, and finds the items in the store that still hold it."""
 
+from gateway.config.private import family
 from gateway.failure import Failure
 from gateway.ledger.forget import Findings, erase, holds, preview
 from gateway.operations import actions
@@ -21,7 +22,7 @@ async def forget(
         await runtime.ledger.status(store, private.hold if private else 0)
     found = await (preview if dry_run else erase)(runtime.ledger, store, match=match, key=key)
     if not dry_run:
-        count = found.versions + found.entries
+        count = found.versions + found.entries + len(found.holds)
         await actions.record(runtime, Event.FORGOT, operator, store=store, count=count)
     caveats = [found.caveat]
     if is_family(runtime.config, store):
@@ -32,9 +33,13 @@ async def forget(
         for name, item in items.items()
         if item.present and (match is None or holds(match, name, item.content))
     ]
+    settings = runtime.config.settings.stores.get(family(store))
+    if live and settings and settings.history and settings.history.scan:
+        caveats.append("The next scan takes in again what the store still has.")
     return {
         "versions": found.versions,
         "entries": found.entries,
+        "holds": [each.id for each in found.holds],
         "keys": found.keys,
         "items": [each.key for each in found.items],
         "live": live,
