@@ -201,7 +201,8 @@ class Journal(ABC):
     async def complete_since(self, store: str) -> int:
         """Return the millisecond from which no write or drift is missing; 0 if none ever went.
 
-        Formats 1 and 2 did not note what they dropped, so there it is that of the oldest entry.
+        Formats 1 and 2 did not note what they dropped, so unless a migration could show
+        otherwise, it is there that of the oldest entry.
         """
         if found := await self.fact(store, "complete"):
             return int(found)

@@ -16,6 +16,14 @@ def stored(name):
     return [json.loads(line) for line in (SAMPLES / name).read_text().splitlines()]
 
 
+def load_redis(client, number):
+    """Fill an empty Redis with the sample of this format."""
+    for command in stored(f"{number}.redis.jsonl"):
+        client.execute_command(
+            *(bytes.fromhex(c["hex"]) if type(c) is dict else c for c in command)
+        )
+
+
 def entry(entry_id=None, store="team", outcome="applied", keys=("a",), principal="alice", **more):
     fields = {"id": entry_id or new_id(), "store": store, "principal": principal}
     fields |= {"tool": "write_note", "outcome": outcome, "keys": list(keys)}

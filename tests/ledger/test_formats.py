@@ -9,7 +9,7 @@ from gateway.config.load import load
 from gateway.ledger.base import FORMAT
 from gateway.ledger.opening import open_journal
 from tests.ledger.formats.record import AROUND, CENTURY, KEYED, PACK
-from tests.ledger.kit import SAMPLES, kept, stored
+from tests.ledger.kit import SAMPLES, kept, load_redis, stored
 from tests.support.processes import eventually
 
 
@@ -17,10 +17,7 @@ from tests.support.processes import eventually
 async def test_a_stored_ledger_opens_whole(serve, backend, any_ledger, tmp_path, request, version):
     if any_ledger:
         client = request.getfixturevalue("shared_redis").client
-        for command in stored(f"{version}.redis.jsonl"):
-            client.execute_command(
-                *(bytes.fromhex(c["hex"]) if type(c) is dict else c for c in command)
-            )
+        load_redis(client, version)
         client.hset("coherence:{team}:meta", "hold", 1)  # shortens the pause on a new server
     else:
         with closing(sqlite3.connect(tmp_path / "ledger.db")) as db:

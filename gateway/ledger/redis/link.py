@@ -185,8 +185,6 @@ class Link:
                 "Redis has min-replicas-to-write 0, so a deposed master takes entries that are "
                 "then lost; set it to 1"
             )
-        if not await self.if_allowed("INFO", "replication"):
-            log.warning("Redis refuses INFO, so a restart or failover cannot be noticed; allow it")
 
     async def _setting(self, name: str, wanted: str) -> set[str]:
         """Its value on each master."""

@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 from gateway.ledger.base import FORMAT, LedgerUnusable, newer_format
@@ -13,6 +14,7 @@ log = logging.getLogger(__name__)
 
 _APPLICATION = 0x434F4847  # "COHG"
 MIGRATION_BATCH = 20_000
+_OLDEST = (3, 34)
 
 _FORMAT_1 = f"""
 CREATE TABLE stores (store TEXT PRIMARY KEY, generation TEXT NOT NULL, secret BLOB NOT NULL);
@@ -84,6 +86,7 @@ PRAGMA user_version = 3;
 
 def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
     """Raises LedgerUnusable, and then leaves a file that is no sound ledger as it was."""
+    _check_library()
     if not writable and not path.exists():
         raise LedgerUnusable(f"there is no ledger at {path} yet; `serve` creates it")
     try:
@@ -102,6 +105,18 @@ def connect(path: Path, *, writable: bool) -> sqlite3.Connection:
             "or restore a backup"
         ) from None
     return db
+
+
+def _check_library() -> None:
+    with closing(sqlite3.connect(":memory:")) as db, suppress(sqlite3.OperationalError):
+        db.execute("SELECT * FROM json_each('[]')")  # It is an option of the build until 3.38.
+        if sqlite3.sqlite_version_info >= _OLDEST:
+            return
+    raise LedgerUnusable(
+        f"this Python has SQLite {sqlite3.sqlite_version}, and the ledger needs "
+        f"{_OLDEST[0]}.{_OLDEST[1]} or later, with its JSON functions; "
+        "upgrade SQLite, or use a Python that brings its own"
+    )
 
 
 def has_table(db: sqlite3.Connection, name: str) -> bool:

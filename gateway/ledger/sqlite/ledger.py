@@ -91,7 +91,9 @@ class SqliteLedger(SqliteOversight, Ledger):
 
     async def status(self, store: str, hold: float) -> Status:
         if store not in self._secrets:
-            self._secrets[store] = await self._writer.run(partial(tables.attach, store))
+            self._secrets[store] = await self._writer.run(
+                partial(tables.attach, store, self._retention)
+            )
         await self._writer.check()
         orphans = len(self._open(store, locked=False))
         doubted = filter(None, map(self._leases[store].get, self._queues[store].in_doubt))
@@ -164,7 +166,7 @@ class SqliteLedger(SqliteOversight, Ledger):
             for opening, body, versions in zip(openings, bodies, packed, strict=True):
                 if opening.principal in suspended:
                     fences.append(Fence.SUSPENDED)
-                elif opening.binding and tables.bound(db, store, opening.binding.name):
+                elif opening.binding and tables.bound(db, store, opening.binding.name) is not None:
                     fences.append(Fence.BOUND)
                 else:
                     fences.append(Fence.BEGUN)

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gateway.config.settings import Retention
-from gateway.ledger.base import Closing, Fact, new_id
+from gateway.ledger.base import Closing, Fact, new_id, now_ms
 from gateway.ledger.keys import Filed, terms
-from gateway.ledger.retention import BATCH_BYTES, record_slots
+from gateway.ledger.retention import BATCH_BYTES, most_entries, record_slots
 from gateway.ledger.rows import Binding, Record
 from gateway.ledger.sqlite import versions
 from gateway.ledger.versions import Packed, Standing, left_by
@@ -132,12 +132,34 @@ def within(found: sqlite3.Cursor, room: int) -> list[Any]:
     return rows
 
 
-def attach(store: str, db: sqlite3.Connection) -> bytes:
+def attach(store: str, retention: Retention, db: sqlite3.Connection) -> bytes:
     """Returns the store's secret."""
     row = store, new_id(), os.urandom(32)
     if db.execute("INSERT OR IGNORE INTO stores VALUES (?, ?, ?)", row).rowcount:
         set_fact(store, "complete", 0, db)
+    elif not db.execute(
+        "SELECT 1 FROM facts WHERE store = ? AND name = 'complete'", (store,)
+    ).fetchall():
+        set_fact(store, "complete", _complete_since(store, retention, db), db)
     return bytes(db.execute("SELECT secret FROM stores WHERE store = ?", (store,)).fetchone()[0])
+
+
+def _complete_since(store: str, retention: Retention, db: sqlite3.Connection) -> int:
+    """Work out what formats 1 and 2 did not note: from when no write is missing.
+
+    A write that was dropped under a stricter retention shows by the versions that it left.
+    """
+    query = (
+        "SELECT position, entry FROM journal WHERE store = ? AND lane = 'writes' ORDER BY 1 LIMIT 1"
+    )
+    oldest = began = now_ms()
+    for position, entry in db.execute(query, (store,)).fetchall():
+        oldest, began = position // 1000, int(loads(entry)["id"][:12], 16)
+    query = "SELECT 1 FROM versions WHERE store = ? AND at < ? LIMIT 1"
+    older = db.execute(query, (store, began * 1000)).fetchall()
+    if older or size(db, store, "writes") >= most_entries(retention, "writes"):
+        return oldest
+    return max(min(oldest, now_ms() - round(retention.age * 1000)), 0)
 
 
 def size(db: sqlite3.Connection, store: str, lane: str) -> int:

@@ -111,11 +111,26 @@ async def test_the_documented_acl_is_enough(connect, redis_server, caplog):
     assert warnings(caplog) == []
 
 
-async def test_a_redis_that_hides_info_is_warned_of_and_works(connect, redis_server, caplog):
-    redis_server.client.execute_command("ACL", "SETUSER", "default", "-info", "-config")
-    await write(await connect(redis_server.url))
-    [warning] = warnings(caplog)
-    assert "refuses INFO" in warning
+@pytest.mark.parametrize("event", ["restart", "failover"])
+async def test_a_loss_of_state_is_noticed_where_info_is_refused(
+    connect, processes, tmp_path, event
+):
+    user = ("--user", "gateway", "on", ">ours", "~*", "&*", "+@all", "-info")
+    server = Redis(processes, tmp_path, *user, "--repl-diskless-sync-delay", 0)
+    ledger = await connect(server.url.replace("//", "//gateway:ours@"))
+    earlier = await write(ledger)
+    assert (await ledger.status("team", 60)).paused == 0
+    if event == "restart":
+        server.kill()
+        server.start()
+    else:
+        master, server = server, Redis(processes, tmp_path, *user)
+        server.client.replicaof("127.0.0.1", master.port)
+        await eventually(lambda: server.client.exists("coherence:{team}:journal:writes"))
+        server.client.replicaof("NO", "ONE")
+    newcomer = await connect(server.url.replace("//", "//gateway:ours@"))
+    assert (await newcomer.status("team", 1)).paused > 0
+    assert await ids(newcomer) == [earlier]
 
 
 async def test_a_wrong_password_is_named_as_the_cause_but_not_quoted(connect, redis_server):

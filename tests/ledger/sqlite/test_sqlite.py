@@ -46,6 +46,12 @@ def foreign(path):
         db.execute("CREATE TABLE journal (day, words)")
 
 
+async def test_a_sqlite_that_is_too_old_is_refused_at_the_start(connect, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    with pytest.raises(LedgerUnusable, match=r"needs 3\.34 or later"):
+        await connect(f"sqlite:///{tmp_path}/ledger.db")
+
+
 def truncated(path):
     path.write_bytes(path.read_bytes()[:10_000])
 

@@ -28,8 +28,10 @@ hold, paused_until = tonumber(hold) or 0, tonumber(paused_until) or 0
 -- The replication id changes with every restart and failover. It also changes when a master gets
 -- its first replica, and an hour after its last has left: but then the process is the same, and
 -- it has no former id, as one that was promoted has.
+-- Some servers refuse INFO in a script. The address of a table in the server's Lua then stands in:
+-- it stays the same within one process, and the system chooses it at random for each.
 local replication = info('replication')
-local server = string.match(replication, 'master_replid:(%x+)') or 'unknown'
+local server = string.match(replication, 'master_replid:(%x+)') or tostring(redis)
 if known_server ~= server and string.find(replication, 'master_replid2:0+%s')
     and process == this_process() then
   redis.call('HSET', meta, 'server', server)

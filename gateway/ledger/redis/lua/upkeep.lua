@@ -40,13 +40,18 @@ end
 -- format 1 are left, each lane's size and oldest position, and how far the reads are swept.
 function steps.tidy()
   local more, swept = prune_oversight()
-  local streams, lanes = 0, {}
+  local streams, entries, lanes = 0, 0, {}
   more = prune_versions() or prune_notes() or more
   for index, lane in ipairs(call.lanes) do
     local journal = prefix .. 'journal:' .. lane
     local oldest = redis.call('ZRANGE', journal, 0, 0)[1] or ''
     lanes[index] = {redis.call('ZCARD', journal), string.sub(oldest, 1, 12)}
+    entries = entries + lanes[index][1]
     streams = streams + redis.call('EXISTS', prefix .. lane)
+  end
+  -- Formats 1 and 2 did not note what they dropped, but `tick` has counted every entry.
+  if entries == (tonumber(redis.call('HGET', meta, 'tick')) or 0) then
+    if redis.call('HEXISTS', meta, 'complete') == 0 then redis.call('HSET', meta, 'complete', 0) end
   end
   return {more and 1 or 0, now, streams, lanes, swept}
 end
