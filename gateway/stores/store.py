@@ -21,6 +21,8 @@ from gateway.policy.tools.toolbox import Toolbox
 from gateway.stores.gate import Gate
 from gateway.stores.loss import Loss
 from gateway.stores.meters import Meters
+from gateway.stores.notices import Mailbox
+from gateway.stores.reads import ReadLog
 from gateway.tasks import Tasks
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.trace import Trace
@@ -51,6 +53,10 @@ class Commons:
     serving: bool = False  # A command that runs without a gateway scans only when it is asked to.
     # Given a store's name and an item that has drifted: its principal, chat and tool, if known.
     author_of: Callable[[str, Item], tuple[str, str | None, str | None] | None] = lambda *_: None
+    reads: ReadLog = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.reads = ReadLog(self.ledger)
 
 
 class Sleeper(Protocol):
@@ -80,6 +86,7 @@ class Store:
         self.access = policy.access if policy else config.access(name)
         self.pack, self.pins = config.packs.get(name), config.pins.get(name)
         self.meters = Meters(commons.metrics, self.label, self.pack, settings.mode)
+        self.mailbox = Mailbox(self.ledger, name)
         self.secret: bytes | None = None  # from the ledger, once it has answered
         self.ledger_problem: str | None = None
         self.in_doubt = 0
@@ -105,7 +112,10 @@ class Store:
         if listing and listing.entries is not self._toolbox.definitions:
             composes = self.settings.mode == "enforce"
             self._toolbox = Toolbox(
-                listing.entries, self.pack, self.pins, explicit=self.explicit, composes=composes
+                *(listing.entries, self.pack, self.pins),
+                explicit=self.explicit,
+                composes=composes,
+                notices=composes and self.settings.has_notices,
             )
             for name, why in self._toolbox.withheld.items():
                 log.warning("store %s: the tool %s is withheld: %s", self.name, name, why)

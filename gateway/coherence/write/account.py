@@ -13,7 +13,7 @@ from gateway.policy import conflict, verdict
 from gateway.policy.again import written_again
 from gateway.policy.conflict import Objection
 from gateway.policy.decision import Send
-from gateway.policy.origin import Restore
+from gateway.policy.origin import Approved, Restore
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.report import Report
 from gateway.policy.snapshot import Author, Item, Presence, Snapshot
@@ -47,6 +47,8 @@ class Account:
             chat=write.call.chat,
             again=written_again(plan, survey.found) if write.store.settings.history else None,
             reverts=plan.origin.reverts if isinstance(plan.origin, Restore) else None,
+            hold=plan.origin.hold if isinstance(plan.origin, Approved) else None,
+            approved_by=plan.origin.approver if isinstance(plan.origin, Approved) else None,
         )
 
     def open(self) -> Opening:

@@ -1,13 +1,14 @@
 """Decides on each member of a group by itself."""
 
 from gateway.coherence import admission
+from gateway.coherence.oversight import review
 from gateway.coherence.write.account import Account
 from gateway.coherence.write.group import Group, for_each
 from gateway.coherence.write.member import Accepted, Member
 from gateway.coherence.write.progress import Survey
 from gateway.coherence.write.request import Write
 from gateway.policy.decision import Decision, Send, decide
-from gateway.policy.origin import Restore
+from gateway.policy.origin import Agent, Restore
 from gateway.policy.outcome import Reason
 from gateway.policy.report import Refusal
 from gateway.stores import notes
@@ -50,8 +51,9 @@ async def _confirm(write: Write, seen: Survey, decided: Decision) -> Send:
     await _take_note(write, seen, decided)
     if isinstance(decided, Refusal):
         raise decided
-    if store.settings.rate_limits.count_items and not plan.origin.by_operator:
+    if store.settings.rate_limits.count_items and isinstance(plan.origin, Agent):
         await admission.check_counts(store, plan.principal, decided)
+    await review.check(write, seen.presented, decided)
     return decided
 
 

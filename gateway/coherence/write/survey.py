@@ -2,6 +2,7 @@
 
 import asyncio
 
+from gateway.coherence.oversight import review
 from gateway.coherence.write.group import Group, for_each
 from gateway.coherence.write.lease import Lease
 from gateway.coherence.write.member import Member
@@ -9,6 +10,7 @@ from gateway.coherence.write.progress import Survey
 from gateway.coherence.write.request import Write
 from gateway.ledger.base import Closing, Journal, View, new_id
 from gateway.ledger.rows import Entry, slot
+from gateway.policy.origin import Approved
 from gateway.policy.outcome import Event
 from gateway.policy.plan import Plan
 from gateway.policy.presented import Presented
@@ -117,6 +119,8 @@ async def _presented(
     store, noted, hides = write.store, notes.held(view, found) if write.reader else None, {}
     if noted is not None and not write.policy.terms.enforced:
         noted = notes.as_if_enforced(noted, found, hides := await notes.hidden(store, found))
+    if isinstance(write.plan.origin, Approved):
+        noted = review.notes_of(write.plan.origin)
     presented = Presented.of(write.plan, found, noted)
     if write.call.earlier:
         presented = await earlier_copies.heed(store, write.call, write.plan, found, presented)
