@@ -62,6 +62,7 @@ class _Checker:
         self.history, self.calls = history, history.calls
         self.landed = sorted((a for a in history.arrivals if a.landed), key=lambda a: a.landed)
         self.arrived = {arrival.trace: arrival for arrival in history.arrivals}
+        self.refused = {arrival.trace for arrival in history.arrivals if arrival.refused}
         self.by_text = {self.calls[arrival.trace].text: arrival for arrival in self.landed[::-1]}
         self.entries = defaultdict(list)
         for entry in history.journal:
@@ -120,7 +121,12 @@ class _Checker:
                 continue
             outcome, read = call.report["outcome"], call.read
             arrival = self.by_text.get(call.text)
-            if outcome not in SENT + NOT_SENT + call.excusable:
+            if call.heard_of - {read.key}:
+                yield Finding("heard of another's item", call.trace)
+            if call.trace in self.refused:
+                if outcome not in ("failed", "unknown"):
+                    yield Finding(f"told {outcome}, but it was refused", call.trace)
+            elif outcome not in SENT + NOT_SENT + call.excusable:
                 yield Finding(f"told {outcome}, for which there was no cause", call.trace)
             elif outcome not in SENT and call.trace in self.arrived:
                 yield Finding("sent, but told that it was not", call.trace)
@@ -139,9 +145,10 @@ class _Checker:
                 yield Finding("on record twice", entry_id)
         for trace in self.arrived:
             outcomes, report = [e["outcome"] for e in self.entries[trace]], self.calls[trace].report
+            possible = ("failed", "unknown") if trace in self.refused else SENT
             if not outcomes:
                 yield Finding("sent, but not on record", trace, self.unrecorded(trace))
-            elif len(outcomes) > 1 or outcomes[0] not in SENT:
+            elif len(outcomes) > 1 or outcomes[0] not in possible:
                 yield Finding("sent, but on record as something else", trace)
             # `unverified` is also the answer when the gateway cannot tell what the ledger recorded.
             elif report and report["outcome"] not in (outcomes[0], "unverified"):

@@ -7,10 +7,14 @@ import signal
 import time
 from contextlib import suppress
 
+from tests.faults.clients import SUSPECT
 from tests.faults.ledgers import forgotten
-from tests.faults.memory import KEYS, RELATED_TASK, STORES
+from tests.faults.memory import CROWDED_KEYS, RELATED_TASK, STORES
+from tests.support.processes import cli
 
 STEPS = ("lookup", "write", "read-back")
+GROUP_STEPS = tuple(f"group {step}" for step in STEPS)  # of writes that are combined
+_OF_THE_MASTER = ("restart_redis", "fail_over", "cut_off_master")
 
 
 class Traps:
@@ -35,7 +39,7 @@ class Traps:
                 self._set.remove(trap)
 
     async def pause(self, step, call, request):
-        step = step if call.read.key in KEYS else f"only {step}"
+        step = step if call.read.key in CROWDED_KEYS or "group" in step else f"only {step}"
         for trap in self._set:
             wanted, stores, caught, stall = trap
             if wanted == step and call.read.store in stores and not caught.done():
@@ -84,7 +88,7 @@ class Faults:
         """At a step, it is for long enough that its locks go to others."""
         replica = await self._replica_at(step)
         replica.process.send_signal(signal.SIGSTOP)
-        await asyncio.sleep(self._random.uniform(5 if step in STEPS else 0.2, 6))
+        await asyncio.sleep(self._random.uniform(0.2 if step == "any time" else 5, 6))
         replica.process.send_signal(signal.SIGCONT)
 
     def _new_name(self, store):
@@ -123,7 +127,7 @@ class Faults:
         await asyncio.sleep(2)
         async with self._run.no_clients:
             await asyncio.sleep(float(seconds) - 2)
-            if await replica.metric("coherence_ledger_up") == len(STORES):
+            if await replica.metric("coherence_ledger_up") == len(self._run.names):
                 self._history.complaints.append(("the ledger fails, and no metric says so", ""))
         resource.prlimit(replica.process.pid, limit, room)
 
@@ -176,16 +180,49 @@ class Faults:
             await client.correct("child", {RELATED_TASK: "x"})
         await client.finish()
 
+    # Groups
+
+    async def half_lands(self):
+        _, request = await self._traps.catch("group write", stall=0.01)
+        request.most_notes = len(request.message["params"]["arguments"]["notes"]) // 2
+
+    async def cannot_be_split(self):
+        """That replica then combines nothing until it is restarted."""
+        call, request = await self._traps.catch("group write", stall=0.01)
+        request.chatty = True
+        await asyncio.sleep(1)
+        await (replica := self._run.replicas[call.replica]).kill()
+        await replica.start()
+
+    async def break_group_connection(self):
+        _, request = await self._traps.catch("group write", stall=self._stall())
+        if request.peer.transport:
+            request.peer.transport.abort()
+
+    async def suspend_member(self):
+        """Between its group's lookup and its Begin."""
+        call, _ = await self._traps.catch("group lookup", stall=self._stall())
+        for command in ("suspend", "resume"):
+            while (
+                await cli(command, "-c", self._run.replicas[call.replica].config, SUSPECT)
+            ).returncode:
+                await asyncio.sleep(0.5)  # Another fault has struck its gateway or the ledger.
+            await asyncio.sleep(1.5)
+
     # Redis. Each strikes while a write is slow: only the gateway's pause then protects it.
 
     async def _master_in_a_write(self):
-        master = await asyncio.to_thread(self._redis.master_of, self._run.names["rows"])
-        await self._slow_write("rows")
+        """In turns, a combined call and a lone write."""
+        earlier = sum(fault.split()[0] in _OF_THE_MASTER for fault in self._history.faults)
+        combined = "listed" in self._run.names and earlier % 2 == 0
+        self._store, step = ("listed", "group write") if combined else ("rows", "write")
+        master = await asyncio.to_thread(self._redis.master_of, self._run.names[self._store])
+        await self._traps.catch(step, [self._store], stall=self._stall())
         return master
 
     async def _replace(self, old, linger=0):
         since = time.time() - self._history.hold
-        new = await asyncio.to_thread(self._redis.successor, old, self._run.names["rows"])
+        new = await asyncio.to_thread(self._redis.successor, old, self._run.names[self._store])
         await asyncio.sleep(linger)
         old.kill()
         recent = {each.trace for each in self._history.arrivals if each.arrived > since}

@@ -26,6 +26,7 @@ class Call:
     report: dict | None = None  # None if no answer came
     answered: float | None = None
     excusable: tuple[str, ...] = ()  # refusals for which this call gave cause
+    heard_of: frozenset[str] = frozenset()  # the keys that its reply names
 
 
 @dataclass
@@ -39,6 +40,7 @@ class Arrival:
     landed: float | None = None
     replaced: dict[str, str] = field(default_factory=dict)  # the old text of each key it changed
     dropped: bool = False  # for its `_meta`, and without an answer
+    refused: bool = False  # with the rest of a combined call, of which a part landed
 
 
 @dataclass
@@ -56,5 +58,6 @@ class History:
     # The traces of which a failover lost what the old master had on disk.
     forgotten: set[str] = field(default_factory=set)
     renames: list[tuple[str, float, float]] = field(default_factory=list)  # store, from, until
+    combined: list[int] = field(default_factory=list)  # how many writes each such call carried
     faults: list[str] = field(default_factory=list)
     complaints: list[tuple[str, str]] = field(default_factory=list)  # what the run itself saw

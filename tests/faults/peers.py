@@ -17,6 +17,9 @@ from tests.support.processes import free_port
 class Request:
     """The first answer counts. `peer` is the HTTP request, or the Child."""
 
+    most_notes = None  # A write saves only this many of its notes, and then fails.
+    chatty = False  # Its answer has more in it than the pack says.
+
     def __init__(self, message, peer):
         self.message, self.peer = message, peer
         self.answered = asyncio.get_running_loop().create_future()

@@ -1,4 +1,4 @@
-"""One run: gateways on a ledger, four backends, eight clients, and faults."""
+"""One run: gateways on a ledger, five backends, eight clients, crowds, and faults."""
 
 import asyncio
 import time
@@ -10,11 +10,11 @@ import aiohttp
 from gateway.config.load import load
 from gateway.ledger.opening import open_journal
 from tests.faults import memory
-from tests.faults.clients import Client
+from tests.faults.clients import SUSPECT, Client
 from tests.faults.faults import Faults, Traps
 from tests.faults.history import History
 from tests.faults.ledgers import Cluster, Watched
-from tests.faults.memory import STORES, Memory
+from tests.faults.memory import CROWDED_KEYS, STORES, Memory
 from tests.faults.peers import over_http, over_stdio
 from tests.support.agent import Agent
 from tests.support.processes import ROOT, Processes, eventually
@@ -54,7 +54,8 @@ class Run:
             min_replicas=min_replicas,
         )
         self.traps, self.no_clients = Traps(), asyncio.Lock()
-        self.names = {store: store for store in STORES}  # as the gateways know them
+        # As the gateways know them. No released pack can have `combine`.
+        self.names = {s: s for s, kind in STORES.items() if code == ROOT or not kind.lists}
         self.redis, self.replicas, self._backends = None, [], {}
 
     def stores(self):
@@ -63,10 +64,26 @@ class Run:
             for store, way in self._backends.items()
         }
 
-    def client(self, number, random):
-        replicas = [each.agent(f"agent{number}") for each in self.replicas]
-        agents = {store: (f"{store}_", replicas) for store in STORES}
-        return Client(number, agents, self.history, random, remembered=not self._released)
+    def client(self, number, random, principal=None, replica=None):
+        replicas = [each.agent(principal or f"agent{number}") for each in self.replicas]
+        agents = {store: (f"{store}_", replicas) for store in self.names}
+        return Client(number, agents, self.history, random, not self._released, replica)
+
+    async def _crowd(self, random):
+        """Writers of different notes come to one replica at once, and so make a group.
+
+        Now and then one of them hangs up at once, or sends what the server will refuse.
+        """
+        serial = [store for store in self.names if STORES[store].isolation == "serial"]
+        store, replica = random.choice([*serial, serial[-1]]), random.randrange(len(self.replicas))
+        clients, reading = [], []
+        for number, key in enumerate(random.sample(CROWDED_KEYS, len(CROWDED_KEYS))):
+            clients.append(self.client(number, random, SUSPECT if number == 1 else None, replica))
+            bad = STORES[store].lists and random.random() < 0.05
+            seconds = random.uniform(0.005, 0.05) if random.random() < 0.1 else None
+            reading.append(clients[-1].prepare(store, key, bad=bad, seconds=seconds))
+        await asyncio.gather(*(write() for write in await asyncio.gather(*reading) if write))
+        return clients
 
     async def suffer(self, seed, *schedules):
         """Each schedule gives (fault, *arguments) in turn, and they run side by side."""
@@ -79,6 +96,14 @@ class Run:
                     pass
                 await client.correct()
             await client.finish()
+
+        async def crowds():
+            random, clients = Random(f"{seed} crowds"), []
+            while not over.is_set():
+                async with self.no_clients:
+                    await asyncio.sleep(random.uniform(0, 0.2))
+                clients += await self._crowd(random)
+            await asyncio.gather(*(client.finish() for client in clients))
 
         async def inflict(number, schedule):
             random = Random(f"{seed} faults {number}")
@@ -96,6 +121,7 @@ class Run:
             async with asyncio.TaskGroup() as group:
                 for number in range(CLIENTS):
                     group.create_task(work(number))
+                group.create_task(crowds())
                 await asyncio.wait([group.create_task(inflict(*s)) for s in enumerate(schedules)])
                 await self._recovered()
                 over.set()
@@ -106,7 +132,8 @@ class Run:
     async def _started(self):
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
-            for store, kind in STORES.items():
+            for store in self.names:
+                kind = STORES[store]
                 serve = Memory(store, self.history, self.traps.pause).serve
                 self._backends[store] = await enter(
                     (over_stdio if kind.stdio else over_http)(serve)
@@ -139,7 +166,7 @@ class Run:
     async def _recovered(self):
         """Until every replica has applied a write to every store again, with nobody's help."""
         since = time.time()
-        pairs = {(replica, store) for replica in range(len(self.replicas)) for store in STORES}
+        pairs = {(replica, store) for replica in range(len(self.replicas)) for store in self.names}
 
         def stuck():
             recent = (call for call in self.history.calls.values() if (call.answered or 0) > since)

@@ -161,3 +161,12 @@ def test_a_merge_that_the_journal_does_not_show(merged):
 def test_what_a_write_replaced_must_be_kept(history, kept, lost):
     history.kept = {"one": FIRST, "two": kept}
     assert found(history) == [("replaced what is not on record", None)] * lost
+
+
+def test_a_member_hears_only_of_its_own_item_and_is_told_of_a_refusal(history):
+    history.calls["one"].heard_of = frozenset("ab")
+    history.arrivals[1].refused, history.arrivals[1].landed = True, None
+    assert {kind for kind, _ in found(history)} == {
+        *("heard of another's item", "told applied, but it was refused"),
+        *("sent, but on record as something else", "on record as applied, but it was not"),
+    }

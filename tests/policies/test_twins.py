@@ -1,5 +1,6 @@
 """One writer, who always reads first, makes the same random calls on two copies of a server:
-one directly, and one through the gateway. The gateway must change nothing and say nothing false.
+one directly, and one through the gateway. The gateway must change nothing and say nothing false,
+also when the calls are made at once, and it sends them as a group.
 """
 
 import json
@@ -11,6 +12,7 @@ from contextlib import closing
 import pytest
 
 from gateway.wire.messages import RpcError
+from tests.coherence.write.groups import together
 from tests.policies.servers import (
     bank,
     directly,
@@ -23,6 +25,7 @@ from tests.policies.servers import (
 )
 
 SEED, CALLS = int(os.environ.get("TWIN_SEED", 1)), int(os.environ.get("TWIN_CALLS", 60))
+AT_ONCE = 6
 HEAVY = pytest.mark.heavy
 
 NAMES = [
@@ -196,6 +199,12 @@ def placed(arguments, directory):
     }
 
 
+def words(result, directory):
+    """What the server said, without the gateway's report."""
+    data = {k: v for k, v in result.get("structuredContent", {}).items() if k != "coherence"}
+    return json.dumps([result["content"], data], sort_keys=True).replace(str(directory), "@")
+
+
 @pytest.mark.parametrize(
     ("server", "release"),
     [
@@ -214,27 +223,49 @@ async def test_the_gateway_makes_no_difference_to_a_careful_writer(
     server, rng = server(), random.Random(SEED)
     plain, guarded = tmp_path / "plain", tmp_path / "guarded"
     plain.mkdir(), guarded.mkdir()
-    gateway = await serve(server.store(guarded, *release))
+    gateway = await serve(server.store(guarded, *release) | {"timeouts": {"lock": 600}})
     alice = gateway.alice
+
+    async def prepare():
+        reads, tool, arguments = server.call(rng, plain)
+        seen = [await alice.call(name, **placed(given, guarded)) for name, given in reads]
+        return tool, arguments, placed(arguments, guarded) | {"if_match": revisions(*seen)}
+
+    async def compare(tool, arguments, reply):
+        before = server.held(plain)
+        try:
+            alone = await direct.call(tool, placed(arguments, plain))
+        except RpcError:
+            alone = {"isError": True}
+        changed = server.held(plain) != before
+        if alone.get("isError"):
+            truths = ["failed", "precondition_required"]
+        else:
+            truths = ["applied"] if changed else ["unchanged", "unverified", "applied"]
+        if tool == "move_file" and not changed:  # such as onto itself, spelled another way
+            truths.append("invalid")
+        assert reply.outcome in truths, (tool, arguments, reply.text)
+        if not reply.result.get("isError"):
+            through = reply.result | {"content": reply.result["content"][:-1]}
+            assert words(through, guarded) == words(alone, plain), (tool, arguments)
+
     async with directly(server.store(plain, *release)) as direct:
         await direct.tools()
-        for _ in range(CALLS):
-            reads, tool, arguments = server.call(rng, plain)
-            before = server.held(plain)
-            try:
-                failed = (await direct.call(tool, placed(arguments, plain))).get("isError")
-            except RpcError:
-                failed = True
-            seen = [await alice.call(name, **placed(given, guarded)) for name, given in reads]
-            reply = await alice.call(tool, **placed(arguments, guarded), if_match=revisions(*seen))
-            after = server.held(plain)
-            if failed:
-                truths = ["failed", "precondition_required"]
-            else:
-                truths = ["applied"] if after != before else ["unchanged", "unverified", "applied"]
-            if tool == "move_file" and after == before:  # such as onto itself, spelled another way
-                truths.append("invalid")
-            assert reply.outcome in truths, (tool, arguments, reply.text)
-            assert server.held(guarded) == after, (tool, arguments)
+        for _ in range(CALLS * 2 // 3):
+            tool, arguments, sent = await prepare()
+            await compare(tool, arguments, await alice.call(tool, **sent))
+            assert server.held(guarded) == server.held(plain), (tool, arguments)
+        for _ in range(CALLS // 10):
+            calls = [await prepare() for _ in range(AT_ONCE)]
+            replies = await together(
+                gateway, *(alice.call(tool, **sent) for tool, _, sent in calls)
+            )
+            made = {r.report["entry"]: (*c[:2], r) for c, r in zip(calls, replies, strict=True)}
+            for entry in await gateway.journal():  # Those that lost to another were not sent.
+                if entry["id"] in made and "sent" in entry and entry["outcome"] != "unavailable":
+                    await compare(*made[entry["id"]])
+            assert server.held(guarded) == server.held(plain), calls
     assert [entry["keys"] for entry in await gateway.journal(outcome="drift")] == []
     assert len(await gateway.journal(outcome="applied")) > CALLS / 5
+    groups, members = [await gateway.metric(f"coherence_group_size_{n}") for n in ("count", "sum")]
+    assert members > groups
