@@ -8,15 +8,14 @@ from gateway.coherence.write.lease import Lease
 from gateway.coherence.write.member import Member
 from gateway.coherence.write.progress import Survey
 from gateway.coherence.write.request import Write
-from gateway.ledger.base import Closing, Journal, View, new_id
-from gateway.ledger.rows import Entry, slot
+from gateway.ledger.base import Closing, Journal, View
+from gateway.ledger.rows import slot
 from gateway.policy.origin import Approved
-from gateway.policy.outcome import Event
 from gateway.policy.plan import Plan
 from gateway.policy.presented import Presented
 from gateway.policy.report import Refusal
 from gateway.policy.snapshot import Snapshot
-from gateway.stores import earlier_copies, notes, records, recovery
+from gateway.stores import drift, earlier_copies, notes, records, recovery
 from gateway.stores.lookup import look_up, look_up_each
 from gateway.stores.store import Store
 from gateway.telemetry.trace import Trace
@@ -43,16 +42,18 @@ async def survey(group: Group, lease: Lease) -> dict[Member, Survey]:
         return {}
     child = await store.child()
     surveys: dict[Member, Survey] = {}
-    on_record: set[str] = set()  # the keys whose drift has been recorded
+    drifts: list[Closing] = []
+    on_record: set[str] = set()  # the keys in `drifts`
 
     async def step(member: Member, view: View) -> None:
         write, (items, wholesale) = member.write, found[member]
         if write.idempotency:
             write.idempotency.check(view.binding, final=True)
         if write.plan.lookup:
-            items, drifted = records.attributed(write.policy, view, items)
+            items, drifted = await drift.find(store, view, items)
             if drifted := {key: old for key, old in drifted.items() if key not in on_record}:
-                await _record_drift(write, lease, view, items, drifted)
+                trace_id = write.call.trace.id
+                drifts.extend(drift.closings(store, view, items.items(), drifted, trace_id))
                 on_record.update(drifted)
         else:
             keys = write.plan.targets
@@ -61,6 +62,8 @@ async def survey(group: Group, lease: Lease) -> dict[Member, Survey]:
         surveys[member] = Survey(items, presented, view, hides, child, wholesale)
 
     await for_each(views.items(), step)
+    if drifts:
+        await asyncio.gather(*map(lease.append, drifts))
     return surveys
 
 
@@ -145,21 +148,3 @@ async def _views(store: Store, found: dict[Member, _Found]) -> dict[Member, View
     answers = [await asking[0]] if len(asking) == 1 else await asyncio.gather(*asking)
     views = dict(zip(slots, answers, strict=True))
     return {member: views[own] for member, own in zip(found, asked, strict=True)}
-
-
-async def _record_drift(
-    write: Write, lease: Lease, view: View, found: Snapshot, drifted: dict[str, str | None]
-) -> None:
-    store, items = write.store, {item.key: item for item in found.items() if item.key in drifted}
-    entry = Entry(
-        *(new_id(), store.name, None, None, Event.DRIFT, list(drifted)),
-        trace_id=write.call.trace.id,
-        before=drifted,
-        after=Snapshot(items).revisions(),
-        not_kept=records.too_large_to_keep(store, items.values()),
-    )
-    known = records.records(write.policy, view.generation, entry.id, items.values())
-    await lease.append(
-        Closing(entry, records=known, versions=records.versions(store, items.values()))
-    )
-    store.meters.drift.inc(len(items))
