@@ -4,6 +4,7 @@ import logging
 import os
 import pwd
 from contextlib import aclosing
+from typing import Any
 
 from gateway.ledger.base import Closing, LedgerDown, new_id
 from gateway.ledger.journal import Query, Reader
@@ -31,12 +32,13 @@ async def record(
     store: str = NO_STORE,
     subject: str | None = None,
     count: int | None = None,
+    **fields: Any,
 ) -> None:
     """The action has happened, so a ledger that is down is logged and raises nothing."""
     runtime.metrics.actions.labels(event).inc()
     entry = Entry(new_id(), store, principal, None, event, [], subject=subject, touched=count)
     try:
-        await runtime.ledger.append(store, Closing(entry, "actions"))
+        await runtime.ledger.append(store, Closing(entry._replace(**fields), "actions"))
     except LedgerDown as error:
         log.warning("an action (%s) is not on record, as the ledger %s", event, error)
 
