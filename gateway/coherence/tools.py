@@ -5,16 +5,21 @@ from contextlib import suppress
 
 from gateway.cel.expression import ExpressionError
 from gateway.coherence import admission, refusals
+from gateway.coherence.oversight import given, holds
+from gateway.coherence.oversight.review import Held
 from gateway.coherence.read import guarded_read
-from gateway.coherence.reply import Answer, reply
+from gateway.coherence.reply import Answer, reply_to
 from gateway.coherence.write.request import Write
 from gateway.coherence.write.write import guarded_write
-from gateway.ledger.base import LedgerDown, new_id
+from gateway.ledger.base import Closing, Ledger, LedgerDown, new_id
+from gateway.ledger.rows import Entry
+from gateway.policy.access import Principal
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.plan import Plan
-from gateway.policy.report import Refusal, Report, invalid, quoted
+from gateway.policy.report import Refusal, Report, invalid, quoted, with_notices
 from gateway.policy.rules import Policy
 from gateway.policy.tools.tool import Tool
+from gateway.stores import notices
 from gateway.stores.call import Call
 from gateway.stores.idempotency import Replay
 from gateway.stores.store import Store
@@ -23,7 +28,7 @@ from gateway.upstream.channel import NotSent
 from gateway.upstream.connection import Outgoing
 from gateway.wire import headers
 from gateway.wire.jsontext import Json, dumps, member, without
-from gateway.wire.messages import INVALID_PARAMS, RpcError
+from gateway.wire.messages import INVALID_PARAMS, RpcError, is_complete
 
 # Checks the request's Mcp-Param-* headers, and returns those that the tool does not know.
 CheckHeaders = Callable[[headers.Mirrors], Mapping[str, str]]
@@ -31,35 +36,79 @@ CheckHeaders = Callable[[headers.Mirrors], Mapping[str, str]]
 
 async def call_tool(store: Store, call: Call, check_headers: CheckHeaders) -> Json:
     """Raises Refusal, once it is on record; RpcError; or, without a pack, UpstreamError."""
+    try:
+        tool, result = await _call(store, call, check_headers)
+    except Refusal as refusal:
+        if not refusal.scopes:  # A request for more scopes is answered by the host, not the model.
+            refusal.report.notices = await _notices(store, call) or None
+        raise
+    # A notice waits for a reply in which every host shows it, unless no schema may be changed.
+    fits = is_complete(result) and (tool.takes_report or store.settings.mode == "observe")
+    if fits and (told := await _notices(store, call)):
+        return with_notices(result, told, tool.report_field if tool.takes_report else None)
+    return result
+
+
+async def _notices(store: Store, call: Call) -> list[str]:
+    if not store.settings.has_notices or store.ledger_problem or not store.serves(call.principal):
+        return []
+    told = await store.mailbox.take(notices.address(call.principal.name, call.agent))
+    if told:
+        store.meters.notices.inc(len(told))
+    return told
+
+
+async def _call(store: Store, call: Call, check_headers: CheckHeaders) -> tuple[Tool, Json]:
     name, plan = call.params["name"], None
     try:
-        tool = await find_tool(store, call)
+        tool = await _known_tool(store, call)
         unknown_headers = check_headers(tool.mirrors)
         drop_arguments(store, call, tool)
         if not (policy := store.policy):
-            return await _plain(store, call, tool, unknown_headers)
+            return tool, await _plain(store, call, tool, unknown_headers)
         try:
             plan = await plan_call(store, policy, call, tool)
             if plan.rule.kind == "unguarded":  # The pack says that it is no part of the memory.
                 policy.authorize(plan)
-                return await _unobserved(store, call, tool)
+                return tool, await _unobserved(store, call, tool)
             await admission.admit(store, policy, call, plan)
             answer = await attempt(store, policy, call, plan)
+        except Held as held:
+            raise await holds.keep(held) from None
         except Refusal as refusal:
             if not passes_unobserved(store, call, tool, refusal.report):
                 raise
-            return await _unobserved(store, call, tool)
+            given.record_unknown(store, call)
+            return tool, await _unobserved(store, call, tool)
     except Refusal as refusal:
         report = refusal.report
         # The keys of a write that broke a content rule may hold what the rule matched.
         keys = plan.targets if plan and report.reason is not Reason.CONTENT else ()
-        await refusals.record_refusal(store, call, name[:128], refusal, keys)
+        if report.outcome is not Outcome.HELD:  # A hold has its entry already.
+            await refusals.record_refusal(store, call, name[:128], refusal, keys)
+        given.record(store, call, report)
         if not plan or plan.rule.is_guarded_write:
             store.meters.count(name, report)
         _describe(call, report)
         raise
     _describe(call, answer.report)
-    return reply(policy.terms, tool, answer)
+    given.record(store, call, answer.report, answer.result)
+    return tool, reply_to(policy, call.principal, tool, answer)
+
+
+async def _known_tool(store: Store, call: Call) -> Tool:
+    try:
+        return await find_tool(store, call)
+    except RpcError:
+        await record_unknown_tool(store.ledger, store.name, call.principal, call.params["name"])
+        raise
+
+
+async def record_unknown_tool(ledger: Ledger, store: str, caller: Principal, name: str) -> None:
+    """Its caller gets the protocol's error. The entry shows operators that it was turned away."""
+    entry = Entry(new_id(), store, caller.name, name[:128], Outcome.INVALID, [])
+    with suppress(LedgerDown):
+        await ledger.append(store, Closing(entry._replace(reason=Reason.UNKNOWN_TOOL), "refusals"))
 
 
 async def attempt(store: Store, policy: Policy, call: Call, plan: Plan) -> Answer:
@@ -104,17 +153,17 @@ async def find_tool(store: Store, call: Call) -> Tool:
 
 def drop_arguments(store: Store, call: Call, tool: Tool) -> None:
     """Before anything sees them: a host's own argument may differ between two tries of a call."""
-    if (dropped := store.settings.drop_arguments) and (given := member(call.params, "arguments")):
+    if (dropped := store.settings.drop_arguments) and (sent := member(call.params, "arguments")):
         declared = member(member(tool.definition, "inputSchema"), "properties")
-        arguments = without(given, *(name for name in dropped if name not in declared))
+        arguments = without(sent, *(name for name in dropped if name not in declared))
         call.params = {**call.params, "arguments": arguments}
 
 
 async def plan_call(store: Store, policy: Policy, call: Call, tool: Tool) -> Plan:
     arguments = call.params.get("arguments")
-    size = len(dumps(given := {} if arguments is None else arguments))
+    size = len(dumps(sent := {} if arguments is None else arguments))
     try:
-        return await off_loop(size, policy.plan, call.principal, tool, given, size)
+        return await off_loop(size, policy.plan, call.principal, tool, sent, size)
     except ExpressionError as error:
         raise undecidable(store, error) from None
 
@@ -130,7 +179,7 @@ def passes_unobserved(store: Store, call: Call, tool: Tool, report: Report) -> b
         return False
     if report.outcome in (Outcome.FORBIDDEN, Outcome.RATE_LIMITED):
         return False
-    if tool.writes and store.settings.rate_limits.items:  # Its items could not be counted.
+    if tool.writes and store.settings.rate_limits.count_items:  # Its items could not be counted.
         return False
     return store.policy.may_make_any_call(call.principal, tool)
 

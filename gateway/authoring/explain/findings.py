@@ -18,6 +18,7 @@ from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.plan import RIGHTS, Plan
 from gateway.policy.presented import Presented
 from gateway.policy.report import Refusal, Report, invalid, quoted
+from gateway.policy.review import holding_rule
 from gateway.policy.rules import Policy
 from gateway.policy.snapshot import Item, Presence, Snapshot
 from gateway.policy.tools.tool import Tool, composed_definition
@@ -35,7 +36,7 @@ _MOST_KEYS = 20
 class Explanation:
     def __init__(self, config: Config, store: Store, principal: Principal, tool: str) -> None:
         self._config, self._store, self._principal, self._name = config, store, principal, tool
-        self._live = False
+        self._live = self._held = False
         self.lines: list[str] = []
 
     def add(self, topic: str, finding: str, place: str = "") -> None:
@@ -66,6 +67,9 @@ class Explanation:
             self.add("decision", f"refused, {outcome}: {report.message}")
             if refusal.scopes:
                 self.add("", f"HTTP 403, insufficient_scope: {refusal.scopes[0]}")
+            return False
+        if self._held:
+            self.add("decision", "held, until an operator approves it")
             return False
         some = " for some arguments; give ARGUMENTS to explain one call"
         self.add("decision", "allowed" + (some if arguments is None and store.policy else ""))
@@ -167,6 +171,7 @@ class Explanation:
         if found is None and plan.targets:
             holder = "the server" if plan.lookup else "the ledger"
             self.add("unchecked", f"the precondition, and all else that needs {holder}'s state")
+            self._review(plan, Snapshot({k: Item(k, Presence.UNKNOWN) for k in plan.targets}))
             return
         found = found or Snapshot()
         presented = Presented.of(plan, found, {} if policy.terms.remembered else None)
@@ -178,6 +183,17 @@ class Explanation:
         if isinstance(decided, Refusal):
             raise decided
         self._describe(decided)
+        if not decided.waived:
+            self._review(decided.plan, decided.before)
+
+    def _review(self, plan: Plan, items: Snapshot) -> None:
+        settings = self._store.settings
+        if (index := holding_rule(settings.review, plan, items)) is not None:
+            self._held = settings.mode == "enforce"
+            finding = (
+                "this rule holds it" if self._held else "not enforced: this rule would hold it"
+            )
+            self.add("review", finding, self._setting("review", index))
 
     async def _with_bases(self, found: Snapshot, presented: Presented) -> Presented:
         if not self._store.settings.history or not presented.stale(found):

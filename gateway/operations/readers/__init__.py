@@ -1,0 +1,1 @@
+"""Finds who was given an item, or what a principal wrote, and tells them of a revert."""

@@ -1,0 +1,1 @@
+"""Lists, shows, approves and rejects the writes that are held for review."""
