@@ -14,6 +14,7 @@ from panels import (
     events,
     figure,
     graph,
+    highest,
     quantile,
     quantiles,
     rate,
@@ -30,8 +31,7 @@ def coherence() -> dashboard.Dashboard:
     drift = "Items that a write found changed around the gateway."
     merged = "Stale writes that went through with the other writers' changes kept."
     blind = "Refused calls repeated with a new if_match and no new read."
-    # Every replica reports the whole ledger's figure.
-    in_doubt = f"max by (store) ({series('writes_in_doubt')})"
+    in_doubt = highest("writes_in_doubt")
     return board(
         "coherence",
         "How often agents conflict, and what becomes of their writes.",
@@ -138,6 +138,30 @@ def coherence() -> dashboard.Dashboard:
             "short",
             {"{{store}} {{state}}": counted(series("reverted_items_total"), "store, state")},
         ).draw_style(look.GraphDrawStyle.BARS),
+        graph(
+            "Waiting for review",
+            "Held writes that nobody has approved or rejected. `review list` shows them.",
+            "short",
+            {"{{store}}": highest("held_writes")},
+        ),
+        graph(
+            "Oldest hold",
+            "How long the oldest held write has waited. At holds.keep it is dropped.",
+            "s",
+            {"{{store}}": highest("oldest_hold_age_seconds")},
+        ),
+        events(
+            "Writes held",
+            "By the rule's place in the store's `review`, from 0. With observe they were sent.",
+            "holds_total",
+            "store, rule, mode",
+        ),
+        graph(
+            "Items lost",
+            "Items that vanished when most of a store did, and are not back.",
+            "short",
+            {"{{store}}": highest("items_lost")},
+        ),
     )
 
 
@@ -145,7 +169,7 @@ def operations() -> dashboard.Dashboard:
     up = ("red", 1, "green")
     failing = rate("requests_total", 'status="server_error"')
     parts = {"gateway": "overhead", "lock": "lock_wait", "backend": "backend"}
-    timed = rate("request_seconds_count")
+    timed, groups = rate("request_seconds_count"), rate("group_size_count", by="store")
     return board(
         "operations",
         "Traffic, errors, health, and whether the gateway is the slow part.",
@@ -185,7 +209,7 @@ def operations() -> dashboard.Dashboard:
             "Tools withheld",
             "Tools hidden from callers, for a changed or unusable definition.",
             "short",
-            f"sum(max by (store) ({series('tools_withheld')}))",
+            f"sum({highest('tools_withheld')})",
             ("green", 1, "orange"),
         ),
         figure(
@@ -251,11 +275,29 @@ def operations() -> dashboard.Dashboard:
             "Journal reach",
             "The age of the oldest entry. It stops growing where ledger.retention cuts in.",
             "s",
-            {"{{store}}": f"max by (store) ({series('journal_oldest_entry_age_seconds')})"},
+            {"{{store}}": highest("journal_oldest_entry_age_seconds")},
+        ),
+        graph(
+            "Writes in a group",
+            "How many writes shared one lock, on average. It rises as writers queue.",
+            "short",
+            {"{{store}}": f"{rate('group_size_sum', by='store')} / ({groups} > 0)"},
+        ),
+        graph(
+            "A group's wait",
+            "How long the oldest write of a group waited for the lock.",
+            "s",
+            quantiles("group_wait"),
+        ),
+        graph(
+            "Since the last scan",
+            "The time since a scan last read all of a store. It should stay near history.scan.",
+            "s",
+            {"{{store}}": f"time() - ({highest('last_scan_timestamp_seconds')} > 0)"},
         ),
         graph(
             "Operators' actions",
-            "Suspensions, reverts, erasures and reloads, on all stores. The journal says who.",
+            "Suspensions, reverts, reviews, reloads and the like. The journal says who.",
             "short",
             {"{{action}}": counted("coherence_actions_total", "action")},
             width=24,

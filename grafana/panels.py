@@ -26,6 +26,11 @@ def rate(metric: str, *matchers: str, by: str = "", over: str = "$__rate_interva
     return f"sum{f' by ({by}) ' if by else ''}(rate({series(metric, *matchers)}[{over}]))"
 
 
+def highest(gauge: str) -> str:
+    """Every replica reports the whole ledger's figure, so such gauges are not summed."""
+    return f"max by (store) ({series(gauge)})"
+
+
 def total(metric: str, *matchers: str) -> str:
     return f"round(sum(increase({series(metric, *matchers)}[{RANGE}])))"
 

@@ -192,6 +192,58 @@ tests:
               summary: 2 tool(s) of team are hidden from callers.
               action: Read which and why in /api/v1/stores.
 
+  - name: a mass loss fires at once, is not added up over replicas, and ends when all is back
+    interval: 1m
+    input_series:
+      - {series: 'coherence_items_lost{store="team",instance="a"}', values: 0 0 90 90 0}
+      - {series: 'coherence_items_lost{store="team",instance="b"}', values: 0 0 90 90 0}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: CoherenceItemsLost
+        exp_alerts:
+          - exp_labels: {severity: critical, store: team}
+            exp_annotations:
+              summary: "team has lost most of its items: 90 are gone."
+              action: Run coherence-gateway status, which prints the command that brings them back.
+      - {eval_time: 4m, alertname: CoherenceItemsLost}
+
+  - name: scans that fail fire unless one is complete now and then, also if none ever was
+    interval: 1m
+    input_series:
+      - {series: 'coherence_scan_failures_total{store="team"}', values: 0+1x90}
+      - {series: 'coherence_last_scan_timestamp_seconds{store="team"}', values: 60x90}
+      - {series: 'coherence_scan_failures_total{store="flaky"}', values: 0+1x90}
+      - {series: 'coherence_last_scan_timestamp_seconds{store="flaky"}', values: 0+60x90}
+      - {series: 'coherence_scan_failures_total{store="never"}', values: 0x50 0+1x40}
+    alert_rule_test:
+      - {eval_time: 50m, alertname: CoherenceScanFailing}
+      - eval_time: 80m
+        alertname: CoherenceScanFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, store: team}
+            exp_annotations:
+              summary: Scans of team fail, and none has been complete for an hour.
+              action: Run coherence-gateway scan on that store, which gives the cause.
+          - exp_labels: {severity: warning, store: never}
+            exp_annotations:
+              summary: Scans of never fail, and none has been complete for an hour.
+              action: Run coherence-gateway scan on that store, which gives the cause.
+
+  - name: a hold fires after four hours
+    interval: 1m
+    input_series:
+      - {series: 'coherence_oldest_hold_age_seconds{store="team",instance="a"}', values: 0+3600x6}
+      - {series: 'coherence_oldest_hold_age_seconds{store="team",instance="b"}', values: 0+3600x6}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: CoherenceHoldWaiting}
+      - eval_time: 5m
+        alertname: CoherenceHoldWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, store: team}
+            exp_annotations:
+              summary: A write to team has waited 5h 0m 0s for review.
+              action: Approve or reject it in the console, or with coherence-gateway review.
+
   - name: silence fires
     interval: 1m
     input_series:

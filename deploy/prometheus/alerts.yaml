@@ -46,6 +46,31 @@ groups:
           summary: "Items in {{ $labels.store }} were changed around the gateway."
           action: Filter the journal by drift, and find what else writes to the store.
 
+      - alert: CoherenceItemsLost
+        expr: max by (store) (coherence_items_lost) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.store }} has lost most of its items: {{ $value }} are gone."
+          action: Run coherence-gateway status, which prints the command that brings them back.
+
+      - alert: CoherenceScanFailing
+        # One scan that fails is no news if a later one was complete.
+        expr: |
+          sum by (store) (increase(coherence_scan_failures_total[1h])) > 0
+          unless time() - max by (store) (coherence_last_scan_timestamp_seconds) < 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Scans of {{ $labels.store }} fail, and none has been complete for an hour."
+          action: Run coherence-gateway scan on that store, which gives the cause.
+
+      - alert: CoherenceHoldWaiting
+        expr: max by (store) (coherence_oldest_hold_age_seconds) > 4 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A write to {{ $labels.store }} has waited {{ $value | humanizeDuration }} for review."
+          action: Approve or reject it in the console, or with coherence-gateway review.
+
       - alert: CoherenceWritesInDoubt
         # Every replica reports the whole ledger's gauge, hence max. A write can be in doubt for
         # less than a scrape interval, hence the counter.
