@@ -18,6 +18,7 @@ from gateway.config.values import HostPort
 from gateway.failure import Failure
 from gateway.front.endpoint import Endpoint
 from gateway.policy.access import Principal, random_token
+from gateway.service.oversight import overseeing
 from gateway.service.presence import Notice
 from gateway.stores.runtime import Runtime
 from gateway.telemetry.exporter import tracer_from_environment
@@ -82,6 +83,7 @@ async def running(config: Config, door: Door | None = None) -> AsyncIterator[Ser
         await admin_runner.setup()
         stack.push_async_callback(admin_runner.cleanup)
         stack.push_async_callback(lambda: runtime.close(deadline - time.monotonic()))
+        await stack.enter_async_context(overseeing(runtime))
         endpoint = Endpoint(runtime, tracer_from_environment(), door.vouch if door else None)
 
         async def through_door(request: web.BaseRequest) -> web.StreamResponse:

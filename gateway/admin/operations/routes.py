@@ -8,7 +8,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from gateway.admin.api import RUNTIME, accept_only, problem, reply
-from gateway.admin.operations import forget, history, revert, scan, suspend
+from gateway.admin.operations import forget, history, readers, revert, review, scan, suspend
 from gateway.admin.operations.operation import Lines, Operation, Operator, as_problems
 from gateway.admin.rights import require
 from gateway.failure import Failure
@@ -16,7 +16,8 @@ from gateway.stores.runtime import Runtime
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
 
-_MODULES = (forget, history, revert, scan, suspend)  # Each has `OPERATIONS`, `routes`, or both.
+# Each has `OPERATIONS`, `routes`, or both.
+_MODULES = (forget, history, readers, revert, review, scan, suspend)
 _OPERATIONS: dict[str, Operation] = {
     each.name: each for module in _MODULES for each in getattr(module, "OPERATIONS", ())
 }
