@@ -1,14 +1,16 @@
 """Runs an operation by its name: for a request, or for a command that has no gateway to ask."""
 
+import pkgutil
 from contextlib import aclosing, suppress
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from aiohttp import web
 from pydantic import ValidationError
 
+from gateway.admin import operations
 from gateway.admin.api import RUNTIME, accept_only, problem, reply
-from gateway.admin.operations import forget, history, readers, revert, review, scan, suspend
 from gateway.admin.operations.operation import Lines, Operation, Operator, as_problems
 from gateway.admin.rights import require
 from gateway.failure import Failure
@@ -16,8 +18,12 @@ from gateway.stores.runtime import Runtime
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
 
-# Each has `OPERATIONS`, `routes`, or both.
-_MODULES = (forget, history, readers, revert, review, scan, suspend)
+# A module of this folder offers its operations as `OPERATIONS`, and its other routes as `routes`.
+_MODULES = [
+    import_module(each.name)
+    for each in pkgutil.iter_modules(operations.__path__, f"{operations.__name__}.")
+    if each.name != __name__
+]
 _OPERATIONS: dict[str, Operation] = {
     each.name: each for module in _MODULES for each in getattr(module, "OPERATIONS", ())
 }
