@@ -115,7 +115,9 @@ tools:
           "project": args.?project.orValue(null), "project_id": args.?project_id.orValue(null)}]
       conflict: *conflict
       merge:
-        parts: '[{"key": args.identifier, "removes": [], "adds": [args.content]}]'
+        parts: >-
+          [{"key": args.identifier, "removes": [], "adds": [args.content],
+            "at": args.operation == "append" ? "end" : "elsewhere"}]
       expect: >-
         after.exists(k,
           after[k].replace("\r\n", "\n").contains(args.content.replace("\r\n", "\n").trim()) &&

@@ -15,7 +15,8 @@ _FOUND = (*CALL, "before")
 class Merge(Model):
     parts: Annotated[Expression, cel(CALL, list)] | None = None
     """For a patch or an append: maps with a `key`, and the texts or elements that the call
-    `removes` and `adds`; with a `field` if they lie in one field of the content."""
+    `removes` and `adds`; with a `field` if they lie in one field of the content. An append to a
+    text that lands after its last line says `"at": "end"`, and so merges more often."""
     text: str | None = None
     """For a call that replaces a whole text: the argument that holds it."""
     field: str | None = None
