@@ -6,6 +6,7 @@ from gateway.ledger.forget import Findings, erase, holds, preview
 from gateway.operations import actions
 from gateway.operations.history.past import is_family, require_past
 from gateway.operations.history.present import address, read_now, served
+from gateway.operations.review.queue import tell_forgotten
 from gateway.policy.outcome import Event
 from gateway.policy.snapshot import Item
 from gateway.stores.runtime import Runtime
@@ -24,6 +25,7 @@ async def forget(
     if not dry_run:
         count = found.versions + found.entries + len(found.holds)
         await actions.record(runtime, Event.FORGOT, operator, store=store, count=count)
+        await tell_forgotten(runtime, found.holds)
     caveats = [found.caveat]
     if is_family(runtime.config, store):
         caveats.append(f"No private store was searched: forget in each, as in {store}/alice.")
