@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from gateway.coherence import admission, refusals
+from gateway.coherence.oversight import given
 from gateway.coherence.read import in_turn
-from gateway.coherence.tools import call_tool
+from gateway.coherence.tools import call_tool, record_unknown_tool
 from gateway.front import listing, request_state
 from gateway.front.router import Router
+from gateway.ledger.rows import NO_STORE
 from gateway.policy.access import Principal, Right
 from gateway.policy.report import Refusal
 from gateway.stores.call import Call, in_foreground
@@ -134,7 +136,13 @@ async def _route(visit: Visit) -> tuple[Store, Json]:
     if method not in mcp.NAME_FIELDS:
         return (await router.find(method, ""))[0], params
     field = mcp.NAME_FIELDS[method]
-    store, name = await router.find(method, params[field])
+    try:
+        store, name = await router.find(method, params[field])
+    except RpcError as error:
+        if method == "tools/call" and error.code == mcp.INVALID_PARAMS and router.stores:
+            ledger = router.stores[0].ledger
+            await record_unknown_tool(ledger, NO_STORE, visit.principal, params[field])
+        raise
     return store, params if name == params[field] else {**params, field: name}
 
 
@@ -183,6 +191,7 @@ async def _forward(store: Store, call: Call, private: bool) -> Json:
     if call.method != "resources/read":
         return await store.upstream.call(call.outgoing(), store.timeouts.read)
     result = await in_turn(store, call, call.outgoing())
+    given.record_unknown(store, call)
     if not mcp.is_complete(result):
         return result
     # A cached copy of guarded memory would be a stale read.
