@@ -1,4 +1,4 @@
-"""The one name of a file. A host's hook imports this, so it imports only `os`."""
+"""The one name of a file, and replacing it. A host's hook imports this, so it needs only `os`."""
 
 import os
 
@@ -29,3 +29,20 @@ def stored_name(directory: str, name: str) -> str:
 def is_within(path: str, directory: str) -> bool:
     """Return whether `path` is the directory, or lies under it. Both must be real paths."""
     return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def replace_file(path: str, content: bytes) -> None:
+    """Put the whole content in place at once, with the mode that the file had. Raises OSError."""
+    mode = os.stat(path).st_mode & 0o7777 if os.path.exists(path) else None
+    draft = os.path.join(os.path.dirname(path), f".coherence-{os.urandom(6).hex()}")
+    try:
+        with open(draft, "xb") as stream:
+            if mode is not None:
+                os.chmod(draft, mode)
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, path)
+    finally:
+        if os.path.exists(draft):
+            os.unlink(draft)

@@ -20,6 +20,9 @@ from gateway.config.load import Config
 from gateway.failure import Failure
 from gateway.laptop import daemon_files, saved, saved_config
 from gateway.laptop.autostart import READY
+from gateway.laptop.files import store as files_store
+from gateway.laptop.hooks import question as hook
+from gateway.laptop.hooks.guard import Guard
 from gateway.laptop.memory import PLAIN_FILES, Memory, needs_directory, working_directory
 from gateway.laptop.relay.relay import HOST_HEADER
 from gateway.ledger.base import LedgerDown, LedgerUnusable
@@ -49,6 +52,8 @@ def main(claim: int, linger: float) -> None:
     os.set_inheritable(claim, False)
     memory = Memory(**json.load(sys.stdin.buffer))
     try:
+        if memory.policy == PLAIN_FILES:  # The list may have changed since the caller read it.
+            memory = files_store.memory()
         memory = replace(memory, cwd=working_directory(memory.cwd, memory.places))
         saved_config.adopt_history(memory)
         private.make(saved.of(memory))
@@ -67,7 +72,8 @@ class _Gateway:
         self._files = daemon_files.DaemonFiles(memory.name)
         self._id = (self._files.holder() or {}).get("id")
         self.socket = self._files.socket
-        self._name, self._ready = saved.store_of(memory.policy), False
+        self._name, self._guard = saved.store_of(memory.policy), Guard()
+        self._service: Service | None = None  # once it is ready
         self._absent = [each for each in memory.directories if not os.path.isdir(each)]
 
     async def serve(self) -> None:
@@ -76,9 +82,10 @@ class _Gateway:
         os.chdir("/")
         await _end_abandoned_server(path.with_name(_SERVER))
         async with running(serving.config, self) as service:
+            service.runtime.commons.author_of = self._guard.announced.author_of
             await self._until_ready(service)
             await _require_fit(service.runtime.stores[self._name], path.with_name(saved.LOG))
-            self._ready = True
+            self._service = service
             _tell_the_window(READY)
             log.info("guarding %s", ", ".join(self._memory.places))
             serving.chores.detach(self._stop_when_needless(service, path))
@@ -97,13 +104,29 @@ class _Gateway:
         name = logs.printable(mirror.decode(headers.get(HOST_HEADER, "")) or "").strip()[:256]
         return Principal.of(name if name and not is_reserved(name) else "window")
 
+    async def respond(self, request: web.BaseRequest) -> web.Response | None:
+        if request.path == hook.ROUTE:
+            return await self._answer_hook(request)
+        return self.answer(request)
+
     def answer(self, request: web.BaseRequest) -> web.Response | None:
         if request.path == daemon_files.LEAVE and request.headers.get("If-Match") == self._id:
             self._stop.set()
         if request.path in ("/", daemon_files.LEAVE):
-            serving = 204 if self._ready else daemon_files.STARTING
+            serving = 204 if self._service else daemon_files.STARTING
             return web.Response(status=503 if self._stop.is_set() else serving)
         return None
+
+    async def _answer_hook(self, request: web.BaseRequest) -> web.Response:
+        store = self._service and self._service.runtime.stores.get(PLAIN_FILES)
+        if not store or self._stop.is_set():
+            return web.Response(status=503)
+        question = hook.Question(**json.loads(await request.content.read()))
+        try:
+            said, status = await self._guard.answer(store, question), 200
+        except (Failure, LedgerDown) as error:
+            said, status = f"{error} {getattr(error, 'detail', '')}".strip(), 409
+        return web.Response(body=said.encode(errors="replace"), status=status)
 
     async def _stop_when_needless(self, service: Service, config: Path) -> None:
         files, seen, touched = self._files, time.monotonic(), time.monotonic()

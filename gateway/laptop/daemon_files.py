@@ -18,12 +18,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import gateway
 from gateway.config.installed import PACKAGE, POLICIES
 from gateway.failure import Failure
 from gateway.service import private
-from gateway.wire.jsontext import Json
+
+Json = dict[str, Any]  # A hook imports this module, and `wire` is slow to import.
 
 LEAVE = "/leave"  # A POST here, with a gateway's id in If-Match, stops it as SIGTERM would.
 STARTING = 425  # the status of `GET /` until the server is ready; then it is 204

@@ -5,10 +5,10 @@ import json
 import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from gateway.failure import Failure
 from gateway.paths import is_within, real_path
-from gateway.wire.jsontext import Json
 
 PLAIN_FILES = "files"  # the pack, the store and the short name of what `watch` keeps
 
@@ -31,7 +31,7 @@ class Memory:
     def name(self) -> str:
         return name_of(self.policy, self.places)
 
-    def overlap(self, other: Json) -> str | None:
+    def overlap(self, other: dict[str, Any]) -> str | None:
         """Return a place of the other memory's that is one of ours; or, of one pack, that nests.
 
         A file server on a whole home directory must not keep every other memory from starting.

@@ -14,10 +14,9 @@ from gateway.laptop import saved
 from gateway.laptop.daemon_files import DaemonFiles
 from gateway.laptop.memory import PLAIN_FILES, Memory, working_directory
 from gateway.laptop.saved import Saved
+from gateway.policy.content import KEY_RULES
 from gateway.service import private
 from gateway.wire.jsontext import Json, map_scalars, without
-
-KEY_RULES = ("private_key",)
 
 _ENTRY = ("command", "cwd", "env", "policy", "vars", "contained")
 _MAY_HOLD_A_SECRET = re.compile(r"://.*[@?]")
@@ -40,7 +39,7 @@ def write_config(memory: Memory) -> Path:
         "env": memory.env,
         "policy": memory.policy,
         "vars": _variables(memory, old.get("vars")),
-        "contained": is_contained(memory.command, memory.env),
+        "contained": memory.policy == PLAIN_FILES or is_contained(memory.command, memory.env),
     }
     store = config["stores"][name] = map_scalars(entry, literal) | without(old, *_ENTRY)
     for variable, value in memory.env.items():

@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 
+from gateway.laptop.given_revisions import GivenRevisions
 from gateway.laptop.hooks import tool_calls
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import REPORT
@@ -15,7 +16,6 @@ from gateway.wire.request import Request
 
 _CHAT_IDS = ("vscode.conversationId", "threadId")  # in a call's `_meta`, from VS Code and Codex
 _TOOL_USE = "claudecode/toolUseId"
-_MOST_ITEMS, _MOST_EARLIER, _MOST_SENT = 10_000, 8, 200
 
 
 class Chats:
@@ -23,8 +23,7 @@ class Chats:
 
     def __init__(self) -> None:
         self._window = os.urandom(12).hex()
-        self._given: dict[str, list[str]] = {}  # by key; the latest is last in both
-        self._refused: set[str] = set()  # the keys whose write conflicted since their last read
+        self._given = GivenRevisions()
 
     def headers(self, request: Request) -> dict[str, str]:
         meta = member(request.params, "_meta")
@@ -33,8 +32,8 @@ class Chats:
             chat, sub_agent = map(_fit_for_a_header, who)
             return {"Coherence-Agent": f"{chat}/{sub_agent}", "Coherence-Chat": chat}
         told = {"Coherence-Agent": self._window, "Coherence-Chat": self._window[:12]}
-        if earlier := [each for given in self._given.values() for each in given[:-1]]:
-            told["Coherence-Earlier"] = " ".join(earlier[-_MOST_SENT:])
+        if earlier := self._given.earlier():
+            told["Coherence-Earlier"] = earlier
         return told
 
     def note(self, answer: Json) -> None:
@@ -42,23 +41,11 @@ class Chats:
         report = member(member(member(answer, "result"), "_meta"), REPORT)
         outcome = report.get("outcome")
         for item in report.get("items", ()):
-            key, revision = item.get("key"), item.get("revision")
-            if outcome == Outcome.CONFLICT and key in self._given:
-                self._refused.add(key)
-            elif isinstance(key, str) and isinstance(revision, str) and revision.isalnum():
-                self._add(key, revision)
-
-    def _add(self, key: str, revision: str) -> None:
-        given = self._given.pop(key, [])
-        if key in self._refused and given[-1:] == [revision]:
-            given = []  # Nothing had changed, so an earlier copy was the reason, and has been told.
-        self._refused.discard(key)
-        self._given[key] = [
-            *(each for each in given[-_MOST_EARLIER:] if each != revision),
-            revision,
-        ]
-        if len(self._given) > _MOST_ITEMS:
-            del self._given[next(iter(self._given))]
+            key, revision = str(item.get("key")), item.get("revision")
+            if outcome == Outcome.CONFLICT:
+                self._given.note_conflict(key)
+            elif isinstance(revision, str) and revision.isalnum():
+                self._given.add(key, revision)
 
 
 def _fit_for_a_header(name: str) -> str:
