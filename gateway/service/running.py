@@ -59,7 +59,7 @@ class Door(Protocol):
 
     def vouch(self, headers: Mapping[str, str]) -> Principal: ...
 
-    def answer(self, request: web.BaseRequest) -> web.Response | None:
+    async def respond(self, request: web.BaseRequest) -> web.Response | None:
         """None leaves the request to the MCP endpoint."""
 
 
@@ -87,7 +87,7 @@ async def running(config: Config, door: Door | None = None) -> AsyncIterator[Ser
         endpoint = Endpoint(runtime, tracer_from_environment(), door.vouch if door else None)
 
         async def through_door(request: web.BaseRequest) -> web.StreamResponse:
-            own = door.answer(request) if door else None
+            own = await door.respond(request) if door else None
             return await endpoint(request) if own is None else own
 
         server = web.Server(
