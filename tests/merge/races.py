@@ -223,11 +223,11 @@ def judged(cases, results):
     return {n for n in faults if not faults[n]}, {n: faults[n] for n in faults if faults[n]}
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first-seed", type=int, default=0)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     cases = [race(options.first_seed + n) for n in range(options.count)]
     ways = {"this gateway": by_this_gateway, LAST: by_the_release, "`git merge-file`": by_git}
     verdicts = {name: judged(cases, way(cases)) for name, way in ways.items()}

@@ -1,5 +1,7 @@
 """Generated races on realistic Markdown. `python -m tests.merge.races` runs 10,000."""
 
+import re
+
 import pytest
 
 from tests.merge import races
@@ -17,6 +19,12 @@ def test_no_merge_is_wrong_and_what_the_release_merged_rightly_still_merges():
     assert {"one label has two values", "a line is not where its author put it"} <= {
         *its_faults.values()
     }
+
+
+def test_the_command_reports_this_gateway_beside_git(capsys):
+    assert races.main(["--count", "20"]) == 0
+    table = capsys.readouterr().out
+    assert re.search(r"this gateway \| \d+ \| 0 \|", table) and "git merge-file" in table
 
 
 class Files:

@@ -34,12 +34,12 @@ def corpus(directories, patterns):
     return texts
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("directories", nargs="*", type=Path)
     parser.add_argument("--rules", help="a rule file in the format of gitleaks")
     parser.add_argument("--show", action="store_true", help="name the file of each match")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     directories = options.directories or [NPM_BIN.parent, Path(sysconfig.get_path("purelib"))]
     entries = [*BUILT_IN, *([{"file": options.rules}] if options.rules else [])]
     context = {"base": Path.cwd(), "sources": Sources()}

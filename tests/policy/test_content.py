@@ -9,6 +9,7 @@ import pytest
 from gateway.config.document import ConfigError
 from gateway.config.load import load
 from gateway.policy.content import BUILT_IN, KEY_RULES, ContentRule, matches
+from tests.policy import false_alarms
 from tests.support.gateways import server_filesystem, server_memory, write_config
 
 RULES = {"refuse_content": [*KEY_RULES], "history": {}, "merge": True}
@@ -187,3 +188,11 @@ async def test_a_running_gateway_takes_a_changed_rule_file(serve, backend, tmp_p
     await gateway.service.runtime.apply(load(gateway.config))
     assert "`two`" in (await gateway.alice.call("write_note", name="a", text="blue")).text
     assert (await gateway.alice.call("write_note", name="a", text="red")).outcome == "applied"
+
+
+def test_false_alarms_are_counted_for_each_rule(tmp_path, capsys):
+    (tmp_path / "rules.toml").write_text(RULE_FILE)
+    (tmp_path / "a.md").write_text(f"{KEY}\nplain\n{OTHER}\n")
+    false_alarms.main(["--rules", str(tmp_path / "rules.toml"), str(tmp_path)])
+    report = capsys.readouterr().out
+    assert "api_key: 2 lines" in report and "rules.toml: 0 lines" in report
