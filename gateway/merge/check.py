@@ -32,17 +32,19 @@ def fault(base: str, theirs: str, mine: str, merged: str) -> str | None:
         texts = [_placed(each) for each in (base, theirs, mine, merged)]
     except TooComplex as error:
         return str(error)
-    was, their, my, got = (Counter(line.text for line in each) for each in texts)
+    counts = [Counter(each) for each in texts]
+    differing = {line for each in counts[1:] for line, _ in each.items() ^ counts[0].items()}
+    changed = [[line for line in differing for _ in range(each[line])] for each in counts]
+    was, their, my, got = (Counter(line.text for line in each) for each in changed)
     if got + was != their + my:
         return "a line would be lost, repeated or joined to another"
-    removed = (was - their) + (was - my)
-    then, by_them, by_me, now = (Counter(filter(_says_something, each)) for each in texts)
+    then, by_them, by_me, now = (Counter(filter(_says_something, each)) for each in changed)
     # A line that one side moved and the other removed is rightly missing from its new place.
-    expected = by_them + by_me - then
+    expected, removed = by_them + by_me - then, (was - their) + (was - my)
     missing = Counter(line.text for line in (expected - now).elements())
     if now - expected or missing - removed:
         return "a line would not be under the headings where its author put it"
-    return _label_fault(texts[-1], then, by_them, by_me)
+    return _label_fault(texts, by_them - then, by_me - then)
 
 
 def fault_in_additions(theirs: Iterable[str], mine: Iterable[str]) -> str | None:
@@ -74,7 +76,7 @@ def _placed(text: str) -> list[_Line]:
     if not rows[-1]:
         rows.pop()
     found = outline(rows)
-    return [_Line(row, found.places[n], n in found.fenced) for n, row in enumerate(rows)]
+    return [*map(_Line, rows, found.places, map(found.fenced.__contains__, range(len(rows))))]
 
 
 def _place(line: _Line) -> Place:
@@ -86,23 +88,21 @@ def _says_something(line: _Line) -> bool:
 
 
 def _label_fault(
-    merged: list[_Line], then: Counter[_Line], by_them: Counter[_Line], by_me: Counter[_Line]
+    texts: list[list[_Line]], their_new: Counter[_Line], my_new: Counter[_Line]
 ) -> str | None:
     """Two values at one spot collide. So do two in one place, unless the label recurs there."""
-    their_new, my_new = by_them - then, by_me - then
-    for is_new, run in groupby(
-        filter(_says_something, merged), lambda line: line in their_new or line in my_new
-    ):
-        for _, lines in groupby(run if is_new else (), _place):
-            spot = list(lines)
-            sides = ([line.text for line in spot if line in new] for new in (their_new, my_new))
-            if fault_in_additions(*sides):
-                return _TWO_VALUES
     if not (both := {*_labels(their_new)} & {*_labels(my_new)}):
         return None
-    was, their, my = (Counter(_labels(each.elements())) for each in (then, by_them, by_me))
-    grown = any(was[key] < min(2, their[key], my[key]) for key in both)
-    return _TWO_VALUES if grown else None
+    was, their, my = (Counter(_labels(each)) for each in texts[:3])
+    if any(was[key] < min(2, their[key], my[key]) for key in both):
+        return _TWO_VALUES
+    new, merged = their_new + my_new, filter(_says_something, texts[3])
+    for (is_new, _), run in groupby(merged, lambda line: (line in new, line.place)):
+        spot = list(run) if is_new else []
+        sides = ([line.text for line in spot if line in side] for side in (their_new, my_new))
+        if fault_in_additions(*sides):
+            return _TWO_VALUES
+    return None
 
 
 def _labels(lines: Iterable[_Line]) -> Iterator[tuple[Place, str]]:
