@@ -98,8 +98,7 @@ async def _report(
     rule, scope = plan.rule, plan.scope(result)
     if result.get("isError") or (rule.failed and rule.failed(scope)):
         return Report(Outcome.FAILED, "The store answered as above.")
-    recorded = policy.terms.remembered or (store.settings.history and store.settings.history.reads)
-    most = max(policy.terms.most_keys, MOST_ITEMS) if recorded else MOST_ITEMS
+    most = max(policy.terms.most_keys, MOST_ITEMS) if policy.terms.remembered else MOST_ITEMS
     if not rule.items or not (found := rule.items_in(scope, most)[: most + 1]):
         return Report(
             Outcome.READ, _why_no_revision(policy, plan), given=[] if rule.items else None
