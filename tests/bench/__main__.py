@@ -5,7 +5,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.bench import batches, bystanders, consoles, cost, on_redis, relay, throughput, writers
+from tests.bench import (
+    batches,
+    bystanders,
+    consoles,
+    cost,
+    on_redis,
+    reads,
+    relay,
+    throughput,
+    writers,
+)
 from tests.bench.load import publish
 from tests.bench.rig import Rig
 from tests.support.processes import ROOT, Processes
@@ -18,8 +28,9 @@ USUAL = (
     *(bystanders.large, bystanders.large_merge),
     *(on_redis.replicas, on_redis.min_replicas),
     relay.relay,
+    reads.reads,
 )
-LONG = (batches.batches, consoles.consoles, cost.million)
+LONG = (batches.batches, consoles.consoles, cost.million, reads.million_reads)
 PARTS = {part.__name__: part for part in (*USUAL, *LONG)}
 
 parser = argparse.ArgumentParser(

@@ -34,7 +34,7 @@ function init(args)
   local own = args[6] + number - 1
   arguments = arguments:gsub('%%', own):gsub('~', unique)
   read_arguments = read_arguments:gsub('%%', own)
-  if reads == 0 and not arguments:find('[@^]') then fixed = call(tool, arguments) end
+  if reads == 0 and not arguments:find('[@^#]') then fixed = call(tool, arguments) end
 end
 
 function request()
