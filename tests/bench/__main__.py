@@ -22,15 +22,15 @@ from tests.support.processes import ROOT, Processes
 
 # A part is a function of the rig and the options, which prints its tables.
 USUAL = (
-    *(throughput.memory, throughput.release),
-    *(cost.hop, cost.history, cost.proxies, cost.scale),
+    *(throughput.memory, throughput.real, throughput.release, batches.batches),
+    *(cost.hop, cost.proxies, cost.scale),
     *(writers.merging, writers.contention),
     *(bystanders.large, bystanders.large_merge),
     *(on_redis.replicas, on_redis.min_replicas),
     relay.relay,
     reads.reads,
 )
-LONG = (batches.batches, consoles.consoles, cost.million, reads.million_reads)
+LONG = (consoles.consoles, reads.million_reads)
 PARTS = {part.__name__: part for part in (*USUAL, *LONG)}
 
 parser = argparse.ArgumentParser(
@@ -43,8 +43,8 @@ skipped = ", ".join(part.__name__ for part in LONG)
 parser.add_argument("parts", nargs="*", help=f"any of those below; default: all but {skipped}")
 parser.add_argument("--rounds", type=int, default=5)
 parser.add_argument("--seconds", type=int, default=1, help="of each case in each round")
-parser.add_argument("--calls", type=int, default=1_000_000, help="for `million`, `consoles`")
-parser.add_argument("--publish", action="store_true", help="put the tables in docs/performance.md")
+parser.add_argument("--calls", type=int, default=1_000_000, help="for the long parts")
+parser.add_argument("--publish", action="store_true", help="put the tables in docs/")
 options = parser.parse_args()
 if unknown := set(options.parts) - set(PARTS):
     parser.error(f"no such part: {', '.join(unknown)}")
@@ -55,4 +55,4 @@ for part in [PARTS[name] for name in options.parts] or USUAL:
         part(Rig(processes, Path(directory)), options)
     print(f"\n`{part.__name__}` took {time.monotonic() - started:.0f} s.", flush=True)
     if options.publish:
-        publish(ROOT / "docs/performance.md")
+        publish(ROOT.glob("docs/*.md"))

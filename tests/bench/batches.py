@@ -9,25 +9,29 @@ from statistics import median
 from gateway.authoring.client import connect, report_of
 from gateway.config.settings import Backend
 from tests.bench.load import table
+from tests.bench.rig import HISTORY
 from tests.policies.servers import directly, entity, graph, relation
 from tests.support.gateways import token
 
 SIZES = (1, 100, 1000)
+GRAPHS = (2000, 20_000)  # entities
 
 
 def batches(rig, options):
     """The graph has as many relations as entities. Each round leaves it as it was."""
     rows = []
-    for entities in (2000, 20_000):
+    for entities in GRAPHS:
         stores = [_filled(rig.directory / f"{side}{entities}", entities) for side in "ab"]
         headers = {"Authorization": f"Bearer {token('alice')}"}
-        guarded = Backend(url=rig.gateway(store=stores[1]).url, headers=headers)
+        guarded = Backend(url=rig.gateway(store=stores[1], **HISTORY).url, headers=headers)
         times = asyncio.run(_rounds(directly(stores[0]), connect("bench", guarded), options.rounds))
-        for (tool, size), sides in times.items():
-            direct, through = (median(each) * 1000 for each in zip(*sides, strict=True))
-            figures = (f"{direct:.0f}", f"{through:.0f}", f"{through / direct:.1f}")
-            rows.append((f"{entities:,}", f"`{tool}`", f"{size:,}", *figures))
-    table("Batches", ["entities", "tool", "items", "directly ms", "guarded ms", "ratio"], rows)
+        for tool, *_ in _calls(1):
+            cells = []
+            for size in SIZES:
+                direct, through = map(median, zip(*times[tool, size], strict=True))
+                cells.append(f"{through * 1000:.0f} ms, {through / direct:.1f}")
+            rows.append((f"{entities:,}", f"`{tool}`", *cells))
+    table("Batches", ["entities", "tool", *(f"{size:,} at once" for size in SIZES)], rows)
 
 
 def _filled(directory, count):

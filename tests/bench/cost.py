@@ -1,61 +1,41 @@
 """What one call costs."""
 
-import sqlite3
-from contextlib import closing
-
 from tests.bench.load import Case, alternate, table
-from tests.bench.rig import APPLIED, FACT, HISTORY, read, rewrite, write
+from tests.bench.rig import APPLIED, FACT, HISTORY, read, write
 from tests.support.redis import Redis
-from tests.support.release import LAST, checkout
 
 REMEMBERED = {"preconditions": "remembered"}
 
 
 def hop(rig, options):
-    """Reads and writes, against a bare hop and the release."""
+    """Reads and writes, against a bare hop."""
     redis = Redis(rig.processes, rig.directory).url
-
-    def released_cases(database, **code):
-        serial = rig.gateway("serial", **code)
-        return [
-            read("read", serial),
-            write("write", rig.gateway(**code)),
-            write("write, `serial`", serial),
-            read("read on Redis", rig.gateway("serial", ledger=f"{redis}/{database}", **code)),
-            write("write on Redis", rig.gateway(ledger=f"{redis}/{database + 1}", **code)),
-        ]
-
-    bare = read("bare aiohttp hop", rig.server("bare", rig.backend.url), success=FACT)
-    pairs = list(zip(released_cases(0), released_cases(2, code=checkout(LAST)), strict=True))
-    remembering = rig.gateway("serial", **REMEMBERED)
-    new = [
-        read("read, `remembered`", remembering),
-        read("read, `remembered`, of another item each time", remembering, "any@"),
-        write("write with history", rig.gateway(**HISTORY)),
-        write("write with history, `serial`", rig.gateway("serial", **HISTORY)),
-        write("write with history on Redis", rig.gateway(ledger=f"{redis}/4", **HISTORY)),
+    by_key, serial = (rig.gateway(each, **HISTORY) for each in ("key", "serial"))
+    shared = rig.gateway("serial", ledger=f"{redis}/0", **HISTORY)
+    cases = [
+        bare := read("bare aiohttp hop", rig.server("bare", rig.backend.url), success=FACT),
+        read("read", serial),
+        read("read, `remembered`", rig.gateway("serial", **HISTORY, **REMEMBERED), "any@"),
+        read("read on Redis", shared),
+        write("write, `serial`", serial),
+        write("write, `key`", by_key),
+        write("write, `key`, without history", rig.gateway()),
+        write("write on Redis, `serial`", shared),
+        write("write on Redis, `key`", rig.gateway(ledger=f"{redis}/1", **HISTORY)),
     ]
-    alternate([bare, *(case for pair in pairs for case in pair), *new], options)
+    _costs("One hop", cases, bare, options)
+
+
+def _costs(title, cases, bare, options):
+    alternate(cases, options)
     rows = [
         (
-            *(case.label, f"{case['cpu']:.0f}", case.times(bare)),
-            *((old.times(bare), case.times(old)) if old else ("", "")),
-            *_speed(case),
+            *(case.label, f"{case['cpu']:.0f}", case.times(bare), f"{case['rate']:.0f}"),
+            *(f"{case['p50']:.1f}", f"{case['p99']:.1f}", f"{case['resident']:.0f}"),
         )
-        for case, old in [(bare, None), *pairs, *((case, None) for case in new)]
+        for case in cases
     ]
-    header = ["", "CPU µs", "/ bare", f"{LAST} / bare", f"/ {LAST}", *_SPEED]
-    table("One hop", header, rows)
-
-
-_SPEED = ("calls/s", "p50 ms", "p99 ms", "MiB")
-
-
-def _speed(case):
-    return (
-        *(f"{case['rate']:.0f}", f"{case['p50']:.1f}", f"{case['p99']:.1f}"),
-        f"{case['resident']:.0f}",
-    )
+    table(title, ["", "CPU µs", "/ bare", "calls/s", "p50 ms", "p99 ms", "MiB"], rows)
 
 
 def proxies(rig, options):
@@ -69,17 +49,7 @@ def proxies(rig, options):
         read("read, every call traced", traced),
         write("write, every call traced", traced),
     ]
-    alternate(cases, options)
-    rows = [(case.label, f"{case['cpu']:.0f}", case.times(bare), *_speed(case)) for case in cases]
-    table("Other proxies", ["", "CPU µs", "/ bare", *_SPEED], rows)
-
-
-def history(rig, options):
-    """The same calls without history and with it."""
-    gateways = rig.gateway(), rig.gateway(**HISTORY)
-    kinds = {"a read": read, "a write of a new item": write, "a write over an item": rewrite}
-    pairs = {label: [kind(label, each) for each in gateways] for label, kind in kinds.items()}
-    _ratios("History", "with history", pairs, options)
+    _costs("Other proxies", cases, bare, options)
 
 
 def _ratios(title, second, pairs, options):
@@ -111,20 +81,3 @@ def scale(rig, options):
         "5 stores": [read(f"{count} stores", rig.gateway(stores=count)) for count in (5, 50)],
     }
     _ratios("Ten times as much", "at 10 times", pairs, options)
-
-
-def million(rig, options):
-    """Memory over many writes to distinct keys, and the cost of the journal that they leave."""
-    file, smaller = rig.directory / "million.db", rig.directory / "tenth.db"
-    case, calls, rows = write("", rig.gateway(ledger=f"sqlite:///{file}")), 0, []
-    for goal in (options.calls // 10, options.calls // 2, options.calls):
-        while calls < goal:
-            calls += case.run(5)["calls"]
-        rows.append((calls, f"{case.target.resident_mib():.1f}"))
-        if not smaller.exists():
-            with closing(sqlite3.connect(file)) as db, closing(sqlite3.connect(smaller)) as copy:
-                db.backup(copy)
-    table("Memory", ["writes to distinct keys", "MiB"], rows)
-    tenth = write(f"{rows[0][0]} entries", rig.gateway(ledger=f"sqlite:///{smaller}"))
-    pair = [tenth, write(f"{calls} entries", case.target)]
-    _ratios("Ten times the journal", "at 10 times", {tenth.label: pair}, options)

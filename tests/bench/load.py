@@ -98,12 +98,13 @@ def table(title, header, rows):
     print(f"\n## {title}\n\n{TABLES[title]}", end="", flush=True)
 
 
-def publish(page):
-    """Each table replaces the one under the comment that has its title."""
-    text = page.read_text()
-    for title, lines in TABLES.items():
-        before, comment, after = text.partition(f"<!-- {title} -->\n")
-        if not comment:
-            raise SystemExit(f"{page} has no place for a table; add <!-- {title} -->")
-        text = f"{before}{comment}\n{lines}" + re.sub(r"\A\n(\|.*\n)+", "", after)
-    page.write_text(text)
+def publish(pages):
+    """Each table replaces the one under the comment that has its title, if a page has that."""
+    for page in pages:
+        text = old = page.read_text()
+        for title, lines in TABLES.items():
+            before, comment, after = text.partition(f"<!-- {title} -->\n")
+            if comment:
+                text = f"{before}{comment}\n{lines}" + re.sub(r"\A\n(\|.*\n)+", "", after)
+        if text != old:
+            page.write_text(text)

@@ -46,12 +46,6 @@ def write(label, target):
     return Case(label, target, "write_note", {"name": "@", "text": FACT}, APPLIED)
 
 
-def rewrite(label, target):
-    """Each call gives one of a thousand items a new text."""
-    arguments = {"name": f"{target.pid}.#", "text": f"{FACT} @"}
-    return Case(label, target, "set_note", arguments, APPLIED)
-
-
 class Rig:
     def __init__(self, processes, directory):
         self.processes, self.directory = processes, directory

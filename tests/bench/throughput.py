@@ -7,7 +7,7 @@ from itertools import count, cycle
 from statistics import median
 
 from tests.bench.load import Case, alternate, table
-from tests.bench.rig import APPLIED, FACT, HISTORY, read
+from tests.bench.rig import APPLIED, FACT, HISTORY, read, write
 from tests.policies.servers import directly, entity
 from tests.support.gateways import server_filesystem, server_memory
 from tests.support.release import LAST, checkout
@@ -101,28 +101,37 @@ def memory(rig, options):
     table("server-memory", ["", *header, "ratio of calls"], rows)
 
 
-def release(rig, options):
-    """Writes to server-memory and server-filesystem, against the last release."""
-    shapes = {}
-    for side, code in (("now", {}), ("then", {"code": checkout(LAST)})):
-        graph = Graph(rig.directory / side)
-        entities = rig.gateway(store=graph.store, **HISTORY, **code)
-        root = rig.directory / f"files-{side}"
-        files = rig.gateway(store=server_filesystem(root), **HISTORY, **code)
-        note = {"path": f"{root}/~.md", "content": f"{FACT} @", "if_match": "^"}
-        for agents, who in ((1, "one agent"), (16, "16 agents"), (64, "64 agents")):
-            rewriting = Case("rewrite", files, "write_file", note, APPLIED, agents, agents)
-            adding = Adding(entities, graph, agents)
-            for server, case in (("memory", adding), ("filesystem", rewriting)):
-                shapes.setdefault(f"server-{server}, {who}", []).append(case)
+def _on_real_servers(rig, name, agents, **code):
+    graph, root = Graph(rig.directory / name), rig.directory / f"{name}-files"
+    entities = rig.gateway(store=graph.store, **HISTORY, **code)
+    files = rig.gateway(store=server_filesystem(root), **HISTORY, **code)
+    note = {"path": f"{root}/~.md", "content": f"{FACT} @", "if_match": "^"}
+    return {f"server-memory, {n}": Adding(entities, graph, n) for n in agents} | {
+        f"server-filesystem, {n}": Case("files", files, "write_file", note, APPLIED, n, n)
+        for n in agents
+    }
+
+
+def real(rig, options):
+    """Writes to server-memory and server-filesystem, by one agent and by many."""
+    cases = _on_real_servers(rig, "graph", (1, 16, 64))
     bare = read("bare", rig.server("bare", rig.backend.url), success=FACT)
-    alternate([bare, *(case for pair in shapes.values() for case in pair)], options)
+    alternate([bare, *cases.values()], options)
+    rows = [(k, f"{c['rate']:.0f}", f"{c['p50']:.1f}", c.times(bare)) for k, c in cases.items()]
+    table("Real servers", ["server, agents", "writes/s", "p50 ms", "CPU / bare"], rows)
+
+
+def release(rig, options):
+    """The same writes, and calls to the benchmark's own server, against the last release."""
+    sides = []
+    for name, code in (("now", {}), ("then", {"code": checkout(LAST)})):
+        notes = rig.gateway(**HISTORY, **code)
+        own = {"a read, 16": read("read", notes), "a write under `key`, 16": write("write", notes)}
+        sides.append(_on_real_servers(rig, name, (1, 64), **code) | own)
+    pairs = {label: [side[label] for side in sides] for label in sides[0]}
+    alternate([case for pair in pairs.values() for case in pair], options)
     rows = [
-        (
-            *(label, f"{now['rate']:.0f}", now.times(then, "rate")),
-            *(f"{now['p50']:.1f}", now.times(then, "p50"), now.times(bare)),
-        )
-        for label, (now, then) in sorted(shapes.items(), reverse=True)
+        (label, *(now.times(then, figure) for figure in ("rate", "p50", "cpu")))
+        for label, (now, then) in pairs.items()
     ]
-    header = ["", "writes/s", f"/ {LAST}", "p50 ms", f"/ {LAST}", "CPU / bare"]
-    table("Real servers", header, rows)
+    table(f"As a multiple of {LAST}", ["server, agents", "calls/s", "p50", "CPU"], rows)
