@@ -14,7 +14,7 @@ _MOST_CANDIDATES = 100  # A caller can make all its keys and revisions start ali
 _TOKEN = re.compile(r"([0-9a-f]{16})(?:-(.*))?")
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=2048)
 def _tag(key: str) -> str:
     return digest(key, _TAG // 2)
 

@@ -25,7 +25,7 @@ def extended(trail: str | None, revision: str, content: Any) -> str:
 
 def is_shared(trail: str | None, revision: str) -> bool:
     """Whether this revision has named more than one content."""
-    if not trail:
+    if not trail or trail.count(" ") < 2:
         return False
     return trail.count(" " + _digest(trail.partition(" ")[0], revision, 6)) > 1
 
