@@ -1,5 +1,6 @@
 """A call's answer as its caller gets it: the less it knows of the gateway, the less it hears."""
 
+from collections.abc import Awaitable
 from typing import NamedTuple
 
 from gateway.policy.access import Principal
@@ -32,6 +33,21 @@ def reply_to(policy: Policy, principal: Principal, tool: Tool, answer: Answer) -
     if policy.may_read(principal) or (asks and report.outcome is not Outcome.PARTIAL):
         return reply(policy.terms, tool, answer)
     return without_content(report).attach(None, tool.report_field)
+
+
+async def reply_unobserved(
+    policy: Policy, principal: Principal, tool: Tool, sending: Awaitable[Json]
+) -> Json:
+    """As `reply_to`, for a call that observe mode sends on as it came."""
+    if policy.may_read(principal):
+        return await sending
+    try:
+        result = await sending
+    except RpcError as error:
+        return reply_to(policy, principal, tool, Answer(Report(Outcome.FAILED), None, error))
+    ended = Outcome.FAILED if result.get("isError") else Outcome.UNVERIFIED
+    outcome = ended if mcp.is_complete(result) else Outcome.INPUT_REQUIRED
+    return reply_to(policy, principal, tool, Answer(Report(outcome), result))
 
 
 def reply(terms: Terms, tool: Tool, answer: Answer) -> Json:

@@ -65,12 +65,9 @@ class Policy:
         return False
 
     def may_make_any_call(self, principal: Principal, tool: Tool) -> bool:
-        """Whether the caller has every right that a call could turn out to need, for every key.
-
-        That includes `read`, since the server's reply to any call may quote what it holds.
-        """
+        """Whether the caller has every right that a call could turn out to need, for every key."""
         rights = {right for rule in tool.cases for right in RIGHTS[rule.kind]}
-        return self.may_read(principal) and all(
+        return all(
             self.access.grant(principal, right) for right in rights
         )
 

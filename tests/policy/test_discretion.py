@@ -99,10 +99,11 @@ async def test_two_worlds_sound_the_same(serve, tmp_path, server, preconditions)
 async def test_a_servers_errors_go_only_to_a_reader(serve, backend, tool, more):
     gateway = await serve(backend.store(access=ACCESS, **more))
     backend.always[tool] = lambda _: failure(f"cannot parse the line {PINS[0]}")
+    if more.get("mode"):  # It sends on a write that it cannot observe, which then fails as well.
+        backend.always["write_note"] = backend.always[tool]
     reply = await gateway.alice.call("write_note", name="a", text="1")
     assert reply.outcome == "failed" and PINS[0].encode() not in reply.raw
-    if tool == "write_note" or not more.get("mode"):
-        assert PINS[0].encode() in (await gateway.bob.call("write_note", name="b", text="1")).raw
+    assert PINS[0].encode() in (await gateway.bob.call("write_note", name="b", text="1")).raw
 
 
 async def test_an_official_client_takes_the_report_alone_for_a_success(serve, tmp_path):
