@@ -35,14 +35,14 @@ class Tool:
         self.definition = self.offered = definition
         self.cases = cases
         self.mirrors = headers.mirrors(definition.get("inputSchema"))
+        outputs = member(member(definition, "outputSchema"), "properties")
+        self.report_field = _unused("coherence", frozenset(outputs))
         if not cases:
             return
         if member(definition, "execution").get("taskSupport") == "required":
             raise ValueError("it runs only as a background task, which cannot be guarded")
         self.schema = InputSchema(member(definition, "inputSchema"))
         self.if_match = _unused("if_match", self.schema.declared)
-        outputs = member(member(definition, "outputSchema"), "properties")
-        self.report_field = _unused("coherence", frozenset(outputs))
         if explicit:
             self.offered = self._guarded(definition)
         elif notices and "outputSchema" in definition:
