@@ -67,9 +67,7 @@ class Policy:
     def may_make_any_call(self, principal: Principal, tool: Tool) -> bool:
         """Whether the caller has every right that a call could turn out to need, for every key."""
         rights = {right for rule in tool.cases for right in RIGHTS[rule.kind]}
-        return all(
-            self.access.grant(principal, right) for right in rights
-        )
+        return all(self.access.grant(principal, right) for right in rights)
 
     def plan(self, principal: Principal, tool: Tool, given: Any, size: int = 0) -> Plan:
         """Raises Refusal, or ExpressionError."""
