@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from gateway.cli import entries, options
+from gateway.cli import entries, options, show
 from gateway.config.private import canonical
 from gateway.ledger.journal import Query, Reader
 from gateway.operations.history.past import NOT_KEPT, Past, may_have_changed, revision_in
@@ -48,6 +48,7 @@ def _revisions(entry: Json, key: str) -> tuple[str | None, str | None]:
 
 
 def _cells(entry: Json, key: str) -> list[str | None]:
-    named = (entry[field] for field in ("time", "id", "principal", "tool"))
+    writer = entry["principal"] and show.writer(entry["principal"], entry.get("chat"))
+    named = entry["time"], entry["id"], writer, entry["tool"]
     outcome = entry["outcome"] + (" (merged)" if entry.get("merged") else "")
     return [*named, outcome, *(each or "?" for each in _revisions(entry, key))]

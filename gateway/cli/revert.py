@@ -1,17 +1,22 @@
-"""Undo a principal's writes, or one write, or take an item back to a time. Later writes stay."""
+"""Undo a principal's or a chat's writes, or take an item or the whole store back to a time."""
 
 import argparse
+import shlex
 import sys
 from contextlib import aclosing
 
 from gateway.cli import consent, entries, options
+from gateway.cli.readers import print_readers
 from gateway.failure import Failure
 from gateway.ledger.journal import timestamp
 from gateway.service.operating import Perform, operating
 from gateway.telemetry.logs import printable
 from gateway.wire.jsontext import Json
 
-_SELECTORS = ("store", "principal", "since", "until", "entry", "key", "at", "revision")
+_SELECTORS = (
+    *("store", "principal", "chat", "since", "until", "entry", "both"),
+    *("key", "all", "at", "revision"),
+)
 _BAR = 30
 
 
@@ -20,12 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("store", metavar="STORE")
     what = parser.add_mutually_exclusive_group(required=True)
     what.add_argument("--principal", metavar="P", help="undo its writes; needs --since")
+    what.add_argument("--chat", metavar="ID", help="undo its writes; the start of its id will do")
     what.add_argument("--entry", metavar="ID", help="undo this one write")
     what.add_argument("--key", metavar="K", help="take this item back; needs --at or --revision")
+    flag: Json = {"action": "store_true", "default": None}
+    what.add_argument("--all", **flag, help="take the whole store back; needs --at")
     parser.add_argument("--since", type=_time, metavar="TIME", help=entries.TIME_HELP)
     parser.add_argument("--until", type=_time, metavar="TIME")
     parser.add_argument("--at", type=_time, metavar="TIME")
     parser.add_argument("--revision", metavar="R")
+    both = "put the old back even beside what another wrote in its stead"
+    parser.add_argument("--both", **flag, help=both)
     parser.add_argument("--dry-run", action="store_true", help="only show what would change")
     consent.add_yes(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object at the end")
@@ -46,15 +56,15 @@ async def run(args: argparse.Namespace) -> int:
             return int(result["left"] > 0)
         result = await _gather(perform, selection | {"dryRun": True})
         _print_preview(result)
-        if result["pending"] and not args.dry_run:
+        if (result["pending"] or result.get("partly")) and not args.dry_run:
             consent.require("Put them back?", yes=args.yes)
             # What has no outcome yet lies beyond the last write of the preview.
             shown, result = result, await _gather(perform, result["selection"])
             for item in shown["items"]:
-                if item["key"] is None and item not in result["items"]:
+                if item["key"] is None and item["entries"] and item not in result["items"]:
                     result["items"].append(item)
                     result["left"] += 1
-            _print_result(result)
+            _print_result(result, args.store)
     return int(result["left"] > 0)
 
 
@@ -89,29 +99,45 @@ def _progress(text: str) -> None:
 
 def _print_preview(result: Json) -> None:
     for item in result["items"]:
-        if item["state"] == "pending":
+        if item["state"] == "pending" or item.get("partly"):
             print(printable(item["key"]))
             entries.print_changes(item["changes"])
     _print_left(result)
+    if "readers" in result:
+        print_readers(result["readers"])
+    for copy in result.get("copies", ()):
+        sources = ", ".join(copy["from"])
+        print(printable(f"copied: {copy['key']}: has a line of {sources}, which stays there"))
     if "note" in result:
         print(f"Note: {result['note']}.")
     if result["items"]:
         print(f"{result['pending']:,} to put back, {_others(result)}.")
+    elif result["selection"].get("all"):
+        print("The store is as it was then.")
     else:
         print("No write matches. `journal --store` shows who wrote, and when.")
 
 
-def _print_result(result: Json) -> None:
+def _print_result(result: Json, store: str) -> None:
     _print_left(result)
+    if undo := result.get("undo"):
+        selection = f"{shlex.quote(store)} --chat {undo['chat']} --since {undo['since']}"
+        print(f"To undo this: revert {selection}")
     print(f"{result['restored']:,} put back, {_others(result)}.")
 
 
 def _others(result: Json) -> str:
-    return f"{result['unchanged']:,} with nothing to undo, {result['left']:,} left"
+    partly = f" ({result['partly']:,} of them undone in part)" if result.get("partly") else ""
+    return f"{result['unchanged']:,} with nothing to undo, {result['left']:,} left{partly}"
 
 
 def _print_left(result: Json) -> None:
     for item in result["items"]:
-        if item["state"] == "left":
-            name = f"entry {item['entries'][0]}" if item["key"] is None else item["key"]
-            print(printable(f"left: {name}: {item['reason']}"))
+        if item["state"] != "left":
+            continue
+        if item["key"] is not None:
+            print(printable(f"left: {item['key']}: {item['reason']}"))
+        elif item["entries"]:
+            print(printable(f"left: entry {item['entries'][0]}: {item['reason']}"))
+        else:
+            print(printable(f"not seen: {item['reason']}"))

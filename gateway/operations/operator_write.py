@@ -18,7 +18,13 @@ _QUOTED = 500  # characters of the server's refusal
 
 
 async def write(
-    store: Store, operator: str, address: Address, origin: Restore, *, quotes: bool = True
+    store: Store,
+    operator: str,
+    address: Address,
+    origin: Restore,
+    *,
+    quotes: bool = True,
+    chat: str | None = None,
 ) -> Report:
     """Make the write, and return its report. Writes that are started together go as a group.
 
@@ -30,7 +36,7 @@ async def write(
     params = {"name": plan.tool.name, "_meta": OWN_META}
     try:
         await store.list_tools()
-        call = Call(plan.principal, "tools/call", params, Trace())
+        call = Call(plan.principal, "tools/call", params, Trace(), chat=chat)
         answer = await attempt(store, store.policy, call, plan)
     except Refusal as refusal:
         report, result = refusal.report, None

@@ -4,7 +4,7 @@ from typing import Any
 
 from gateway.cel.expression import Scope
 from gateway.merge.three_way import Collision, elements
-from gateway.packs.lookup import Address, Lookup
+from gateway.packs.lookup import Address, Lookup, targets_of
 from gateway.packs.pack import Rule
 from gateway.policy.access import Principal
 from gateway.policy.origin import Restore
@@ -16,6 +16,8 @@ from gateway.policy.rules import Policy
 from gateway.policy.snapshot import Snapshot
 from gateway.policy.tools.tool import Tool
 from gateway.wire.jsontext import Json, dumps
+
+ELSEWHERE = "its name now leads to another item"
 
 
 def plan(policy: Policy, operator: str, address: Address, origin: Restore) -> Plan:
@@ -44,6 +46,15 @@ def restore_calls(
     return [(each.tool, each.arguments(scope)) for each in lookup.restore if each.when(scope)]
 
 
+def resolved(address: Address, variables: Json) -> list[Address]:
+    """Where the item may be today, each with the key that it has there. Raises ExpressionError."""
+    lookup, target = address
+    if not lookup.resolve:
+        return [address]
+    scope = Scope(key=target["key"], target=target, vars=variables)
+    return [Address(lookup, each) for each in targets_of(lookup.resolve, scope, 8)] or [address]
+
+
 def same(lookup: Lookup, one: Any, other: Any) -> bool:
     """Whether two contents are equal, but for the order within their sets."""
 
@@ -63,6 +74,8 @@ def towards(policy: Policy, origin: Restore, found: Snapshot) -> tuple[list[Tool
     named: list[Json] = [{"key": item.key}]
     if policy.access.read_only:
         raise Refusal(Report(Outcome.FORBIDDEN, f"The store {policy.store} is read-only."))
+    if resolved(item.address, policy.variables)[-1].target["key"] != item.address.target["key"]:
+        raise Refusal(Report(Outcome.INVALID, f"{ELSEWHERE.capitalize()}.", named))
     try:
         wanted = origin.content(item)
     except Collision as why:

@@ -36,8 +36,8 @@ async def run(gateway, command, *arguments):
 async def test_history_shows_what_each_write_changed(gateway):
     _, printed = await run(gateway, history, "team", "note", "--diff")
     alices, bobs = printed.split(" bob ")
-    assert "@@ created @@" in alices and "    +good\\r\n" in alices
-    assert "    -good\\r\n    +bad\\x1b[2J\n" in bobs
+    assert "@@ created @@" in alices and "    +good\n" in alices
+    assert "    -good\n    +bad\\x1b[2J\n" in bobs
 
 
 async def test_show_prints_the_content_exactly_or_says_why_not(gateway, capsysbinary):
@@ -62,7 +62,7 @@ async def test_show_prints_the_content_exactly_or_says_why_not(gateway, capsysbi
 
 async def test_revert_shows_its_changes_and_makes_them_only_when_told(gateway, backend):
     status, printed = await run(gateway, revert, *BOBS, "--dry-run")
-    assert status == 0 and "    +good\\r\n" in printed and "1 to put back" in printed
+    assert status == 0 and "    +good\n" in printed and "1 to put back" in printed
     with pytest.raises(Failure, match="--yes"):
         await run(gateway, revert, *BOBS)
     assert "bad" in backend.notes["note"]
@@ -192,7 +192,7 @@ async def test_after_forget_no_file_of_the_ledger_has_the_text(serve, tmp_path):
         await run(gateway, forget, "team", "--match", secret)
     assert await gateway.journal() == before
     status, printed = await run(gateway, forget, "team", "--match", secret, "--yes")
-    assert status == 0 and printed.endswith("then forget again:\n  Bo\n")
+    assert status == 0 and "then forget again:\n  Bo\nThis" in printed
 
     assert not copies(ledger.parent.iterdir(), secret)
     assert not copies(ledger.parent.iterdir(), revision)
@@ -219,4 +219,4 @@ async def test_a_private_store_is_shown_reverted_and_forgotten_by_itself(serve, 
     assert not graph(tmp_path / "bob")[0] and graph(tmp_path / "alice")[0]
     assert "No private store" in (await run(gateway, forget, "mine", "--match", "secret"))[1]
     _, printed = await run(gateway, forget, "mine/alice", "--match", "secret", "--yes")
-    assert "Erased: 1 version," in printed and printed.endswith("again:\n  Ada\n")
+    assert "Erased: 1 version," in printed and "again:\n  Ada\nThis" in printed

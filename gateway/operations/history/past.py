@@ -7,11 +7,15 @@ from typing import Any
 
 from gateway.config.document import nearest
 from gateway.config.load import Config
+from gateway.config.private import family
 from gateway.failure import Failure
 from gateway.ledger.base import Journal
-from gateway.ledger.journal import Query, Reader
+from gateway.ledger.journal import Query, Reader, parse_time, timestamp
+from gateway.ledger.rows import slot
 from gateway.merge.diff import changes
 from gateway.policy.outcome import Event, Outcome
+from gateway.stores.scan.reach import Reach
+from gateway.stores.scan.state import LastScan
 from gateway.wire.jsontext import Json
 
 ABSENT = "absent"  # stands for the revision of no item
@@ -67,6 +71,11 @@ class Past:
         self._journal, self._store, self._key = journal, store, key
         pack = config.packs.get(store)
         self._lookups = pack.lookups_by_name() if pack else {}
+        settings = config.settings.stores.get(family(store))
+        history = settings.history if settings else None
+        self._is_scanned = bool(
+            history and pack and pack.scan and Reach(history, pack.scan).takes(key)
+        )
 
     async def changes(self, before: str | None, after: str | None) -> str | None:
         """Return the diff between two revisions, or None unless both are known and kept."""
@@ -89,7 +98,10 @@ class Past:
         return await asyncio.to_thread(changes, contents[0], contents[1], sets, 2)
 
     async def state(self, at: int | None = None, revision: str | None = None) -> Json:
-        """Return what the item held at a time or a revision; by default, the last on record."""
+        """Return what the item held at a time or a revision; by default, the last on record.
+
+        Its `asOf` is the last time, up to that one, at which the item is known to have been so.
+        """
         found: Json = {"store": self._store, "key": self._key, "entry": None}
         if revision is None:
             found |= await self._at(Query.until if at is None else at)
@@ -111,19 +123,50 @@ class Past:
         left = revision_in(last, "after", self._key) if last else None
         met = revision_in(following, "before", self._key) if following else None
         found: Json = {"entry": last, "revision": left or met}
+        if not last and ms < (complete := await self._journal.complete_since(self._store)) - 1:
+            reason = f"the journal reaches back only to {timestamp(complete)}"
+            return found | {"revision": None, "reason": reason}
         if not last and not following:
-            found["reason"] = "no write to this key is on record"
+            found |= {
+                "revision": await self._newest(),
+                "reason": "no write to this key is on record",
+            }
         elif last and not left and (last.get("forgotten") or not met):
             why = "was forgotten" if last.get("forgotten") else "could not be read back"
             found |= {"revision": None, "reason": f"what the write {last['id']} left {why}"}
-        elif not left and not met:
-            found["reason"] = NOT_KEPT
+        elif following and not left and not met:
+            first_seen = following["outcome"] == Event.BASELINE
+            found["reason"] = (
+                f"it was first seen at {following['time']}" if first_seen else NOT_KEPT
+            )
         elif following and not left:
             when = following["time"]
             found["note"] = f"nothing is on record of then; this is what a write found at {when}"
         elif following and met and (met != left or following["outcome"] == Event.DRIFT):
             found["note"] = f"it changed unseen at some time before {following['time']}"
+        if found["revision"]:
+            found.pop("reason", None)
+            confirmed = following and left == met and following["outcome"] != Event.DRIFT
+            found["asOf"] = (
+                timestamp(ms) if confirmed else await self._last_seen(last, following, ms)
+            )
         return found
+
+    async def _last_seen(self, last: Json | None, following: Json | None, ms: int) -> str | None:
+        """Return the latest time, up to `ms`, at which the item was seen as `last` left it."""
+        seen = [last["time"]] if last else []
+        scan = await LastScan.of(self._journal, self._store)
+        if scan.at and not scan.problem and self._is_scanned and not following:
+            seen.append(timestamp(min(parse_time(scan.at), ms)))
+        return max(seen, default=None)
+
+    async def _newest(self) -> str | None:
+        """An item's newest version outlasts the entry that left it."""
+        own = slot(self._key)
+        async for batch in self._journal.kept(self._store, newest=True, bodies=False):
+            if found := next((each.revision for each in batch if each.slot == own), None):
+                return found
+        return None
 
     async def _first(self, query: Query) -> Json | None:
         async with aclosing(Reader(self._journal, query).entries()) as entries:

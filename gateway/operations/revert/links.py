@@ -1,48 +1,48 @@
-"""Keeps a revert from bringing back what refers to an item that another has since deleted."""
+"""Items that refer to others, as a relation does to its entities."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from gateway.ledger.journal import Query, Reader, with_whole_keys
-from gateway.operations.history.present import address, read_now
-from gateway.operations.revert.selection import Chosen
-from gateway.packs.lookup import Address, Lookup
+from gateway.ledger.rows import Version
+from gateway.operations.history.present import locate, read_now
+from gateway.operations.revert.selection import Target
+from gateway.operations.scan.holdings import versions_of
+from gateway.packs.lookup import Address
 from gateway.policy.snapshot import Item
 from gateway.stores.store import Store
 
 
-class Links:
-    def __init__(self, store: Store, chosen: Chosen) -> None:
-        self._store, self._targets = store, chosen.targets.values()
-        self._deleted: dict[str, dict[str, Address]] = {}  # by tool, then by name
+def kinds_that_refer(store: Store) -> dict[str, list[str]]:
+    """By the name of each lookup whose items go with others: the fields that name those."""
+    rules = store.pack.rules() if store.pack else ()
+    return {rule.takes.lookup.name: rule.takes.linked for rule in rules if rule.takes}
 
-    async def broken(self, lookup: Lookup, content: Any) -> str | None:
-        """The key of an absent item whose deletion would have taken this one, had it been there."""
-        assert self._store.pack
-        for tool, rules in self._store.pack.tools.items():
-            for takes in (rule.takes for rule in rules if rule.takes and rule.takes.linked):
-                if takes.lookup.name != lookup.name or not isinstance(content, dict):
-                    continue
-                if tool not in self._deleted:
-                    self._deleted[tool] = await self._deletions(tool)
-                found = (self._deleted[tool].get(str(content.get(each))) for each in takes.linked)
-                ends = {each.target["key"]: each for each in found if each}
-                for key, item in (await read_now(self._store, ends)).items():
-                    if isinstance(item, Item) and item.absent:
-                        return key
-        return None
 
-    async def _deletions(self, tool: str) -> dict[str, Address]:
-        """Those by this tool that are not being undone."""
-        store, found = self._store, {}
-        chosen = {entry for target in self._targets for entry in target.entries}
-        query = Query(store.name, tool=tool, since=min(target.since for target in self._targets))
-        async for stored in Reader(store.ledger, query).entries():
-            if stored["id"] in chosen:
-                continue
-            entry = await with_whole_keys(store.ledger, stored)
-            before, taken = entry.get("before", {}), set(entry.get("taken", ()))
-            named = [(key, revision) for key, revision in before.items() if key not in taken]
-            for version in await store.ledger.versions(store.name, [n for n in named if n[1]]):
-                if version and (place := address(store, version.lookup, version.target)):
-                    found[str(version.target.get("name", version.key))] = place
-        return found
+def name_of(version: Version) -> str:
+    return str(version.target.get("name", version.key))
+
+
+def named_in(fields: Collection[str], content: Any) -> list[str]:
+    return [str(content.get(each)) for each in fields] if isinstance(content, dict) else []
+
+
+async def is_absent(store: Store, target: Target) -> bool:
+    address = (await locate(store, {target.key: target.versions}))[target.key]
+    if isinstance(address, str):
+        return False
+    item = (await read_now(store, {target.key: address}))[target.key]
+    return isinstance(item, Item) and item.absent
+
+
+async def missing_ends(store: Store, ends: Mapping[str, str], names: set[str]) -> dict[str, str]:
+    """Of the items in `ends` with one of these names, return the key of each that is absent."""
+    keys = {
+        key: name_of(version)
+        async for key, version in versions_of(store.ledger, store.name, [*ends.items()])
+        if version and name_of(version) in names and version.lookup not in kinds_that_refer(store)
+    }
+    found = await locate(store, {key: [ends[key]] for key in keys})
+    items = await read_now(
+        store, {k: each for k, each in found.items() if isinstance(each, Address)}
+    )
+    return {keys[key]: key for key, item in items.items() if isinstance(item, Item) and item.absent}

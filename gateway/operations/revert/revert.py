@@ -1,171 +1,209 @@
-"""Puts items back, each by one guarded write, and tells of each as it goes."""
+"""A revert from start to end: choose, then plan and put back batch by batch, and tell of each."""
 
-import asyncio
-from collections import Counter
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from typing import Any
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing
 
-from gateway.cel.expression import ExpressionError
+from gateway.config.load import Config
 from gateway.failure import Failure
-from gateway.merge.diff import changes
-from gateway.merge.three_way import merge_content
-from gateway.operations import actions
-from gateway.operations.history.past import ABSENT, NOT_KEPT, Unavailable
-from gateway.operations.history.present import address_of, read_now, served
-from gateway.operations.operator_write import write
-from gateway.operations.revert.links import Links
-from gateway.operations.revert.plan import Undo, plan, writes_to
-from gateway.operations.revert.selection import Chosen, Left, Selection, Target, choose
-from gateway.packs.lookup import Address
-from gateway.policy import restore_calls
-from gateway.policy.origin import Restore
-from gateway.policy.outcome import Event, Outcome
-from gateway.policy.report import quoted
-from gateway.policy.snapshot import Item
+from gateway.ledger.base import new_id
+from gateway.operations.history.past import ABSENT, Unavailable
+from gateway.operations.history.present import locate, served
+from gateway.operations.readers.readers import tell_readers, who_read
+from gateway.operations.revert import links, results
+from gateway.operations.revert.choose_versions import choose_all, choose_key
+from gateway.operations.revert.choose_writes import choose_entry, choose_writes
+from gateway.operations.revert.job import Job, left_row
+from gateway.operations.revert.plan import Plan
+from gateway.operations.revert.preview import Preview
+from gateway.operations.revert.put_back import put_back
+from gateway.operations.revert.selection import Chosen, Left, Selection, Target
+from gateway.operations.revert.transfers import find_transfers
+from gateway.operations.revert.window import Window
+from gateway.policy.outcome import Outcome
+from gateway.policy.report import Report
+from gateway.stores.reads import kept_for
 from gateway.stores.runtime import Runtime
+from gateway.stores.scan.watching import make_folders
 from gateway.stores.store import Store
 from gateway.wire.jsontext import Json
 
-STATES = ("pending", "restored", "unchanged", "left")
-
-_BATCH = 50  # items read at once
+_BATCH = 1000  # items at once, where one call reads them all
+_SMALL_BATCH = 16  # and where each takes its own
 _ROUNDS = 5
-# Another write came between, or the item would take with it one that is yet to be removed.
-_WORTH_ANOTHER_ROUND = (Outcome.CONFLICT, Outcome.BUSY, Outcome.INVALID)
 
 
 async def revert(
-    runtime: Runtime, operator: str, selection: Selection, *, dry_run: bool, diffs: bool
+    runtime: Runtime,
+    operator: str,
+    selection: Selection,
+    *,
+    dry_run: bool,
+    diffs: bool,
+    later: bool = False,
 ) -> AsyncGenerator[Json, None]:
-    """The lines of the admin API's answer. Raises Failure if it cannot go on."""
+    """Yield the lines of the admin API's answer. Raises Failure if it cannot go on.
+
+    Without `diffs` they hold no content. With `later` they show others' later writes too.
+    """
     async with served(runtime, selection.store) as store:
         if not store.settings.history:
             raise Failure(
                 f"the store {store.name} keeps no content, so nothing can be put back; "
                 "set `history` on it to keep what is written from now on"
             )
-        chosen = await choose(runtime.config, store, selection)
-        counts = Counter(dict.fromkeys(STATES, 0))
+        if selection.all and not dry_run:
+            make_folders(store, runtime.config.base)
+        chosen = await _choose(runtime.config, store, selection)
+        await (window := Window(store, chosen)).catch_up()
+        transfers = await find_transfers(store, chosen, window)
+        preview = Preview(store, chosen, window, transfers, diffs, later)
+        run = _Run(preview, operator, dry_run)
         try:
-            yield {"total": len(chosen.left) + len(chosen.targets)}
-            done = 0
-            async for rows in _Revert(store, operator, chosen, dry_run, diffs).items():
-                done += 1
-                for row in rows:
-                    counts[row["state"]] += 1
-                for row in rows:
-                    yield {"done": done, "item": row}
+            yield {"total": len(chosen.left) + len(chosen.targets)} | run.summary.named()
+            async with aclosing(run.items()) as items:
+                done = 0
+                async for rows in items:
+                    done += 1
+                    for row in rows:
+                        yield {"done": done, "item": row}
+            run.summary.stopped = False
         finally:
             if not dry_run:
-                for state in ("restored", "left"):
-                    runtime.metrics.reverted.labels(store.label, state).inc(counts[state])
-                about: Json = {"subject": selection.principal, "count": counts["restored"]}
-                await actions.record(runtime, Event.REVERTED, operator, store=store.name, **about)
-        note = {"note": chosen.note} if chosen.note else {}
-        yield {"result": {**counts, "selection": chosen.selection, **note}}
+                await run.summary.record(runtime, store, selection)
+                await tell_readers(store, run.undone)
+        yield {"result": await run.result(selection)}
 
 
-class _Revert:
-    def __init__(
-        self, store: Store, operator: str, chosen: Chosen, dry_run: bool, diffs: bool
-    ) -> None:
-        self._store, self._operator, self._chosen = store, operator, chosen
-        self._dry_run, self._diffs = dry_run, diffs
-        self._links = Links(store, chosen)
+async def _choose(config: Config, store: Store, selection: Selection) -> Chosen:
+    if selection.all:
+        return await choose_all(config, store, selection)
+    if selection.key is not None:
+        return await choose_key(config, store, selection)
+    return await (choose_entry if selection.entry else choose_writes)(store, selection)
 
-    async def items(self) -> AsyncIterator[list[Json]]:
-        """The rows of each item. The newest damage goes first, as it may rest on the older."""
+
+class _Run:
+    def __init__(self, preview: Preview, operator: str, dry_run: bool) -> None:
+        self._preview, self._dry_run = preview, dry_run
+        self._store, self._chosen = preview.store, preview.chosen
+        self.summary = results.Summary(None if dry_run else new_id(), operator)
+        self.undone: dict[str, list[Json]] = {}  # by key, the entries that are, or would be
+        self._done: set[str] = set()  # of the items of a move, those that have been told of
+
+    async def items(self) -> AsyncGenerator[list[Json], None]:
+        """Yield the rows of each item."""
         for left in self._chosen.left:
-            yield [_left(left)]
-        targets = list(reversed(self._chosen.targets.values()))
-        for rounds_left in reversed(range(_ROUNDS)):
-            again = []
-            for start in range(0, len(targets), _BATCH):
-                async for target, item, undo in self._plans(targets[start : start + _BATCH]):
-                    rows, final = await self._put_back(target, item, undo)
-                    if final or not rounds_left:
+            yield self.summary.counted([left_row(left)])
+        for job in await self._locate():
+            yield self.summary.counted(job.rows("left", False))
+        for targets in self._stages():
+            for rounds_left in reversed(range(_ROUNDS)):
+                again: list[Target] = []
+                for batch in self._batches(targets):
+                    told: list[list[Json]] = []
+                    problem = await self._do(batch, told, again if rounds_left else None)
+                    for rows in told:
                         yield rows
-                    else:
-                        again.append(target)
-            targets = again
+                    if problem:
+                        raise Unavailable(f"{problem} Run this again to go on.")
+                targets = again
 
-    async def _plans(
-        self, targets: Sequence[Target]
-    ) -> AsyncIterator[tuple[Target, Item | None, Undo]]:
-        store = self._store
-        addresses = {each.key: found for each in targets if (found := await self._address(each))}
-        items = await read_now(store, addresses)
-        # Asked after the items were read: a write that they show is here, or in the journal.
-        view = await store.ledger.view(store.name, [], in_flight=True)
-        busy = {key for intent in (*view.in_flight, *view.orphans) for key in intent.entry.keys}
+    async def _locate(self) -> list[Job]:
+        """Give each target its address, and return the jobs of those that have none."""
+        targets, writes, jobs = self._chosen.targets, self._preview.window.writes, []
+        for key, its_writes in writes.items():
+            sides = (each for write in its_writes for each in (write.after, write.before))
+            targets[key].versions = [*dict.fromkeys(s for s in sides if s and s != ABSENT)][::-1]
+        found = await locate(self._store, {key: each.versions for key, each in targets.items()})
+        for key, target in targets.items():
+            target.versions = []
+            if not isinstance(address := found[key], str):
+                target.address = address
+                continue
+            # As when an absent item is deleted: there is no version, and no need of one.
+            idle = {write.id for write in writes.get(key, ()) if write.idle}
+            harmless = target.entries and idle.issuperset(target.entries)
+            jobs.append(
+                Job(
+                    target,
+                    Plan(None, left=[] if harmless else [Left(key, target.entries, address)]),
+                )
+            )
+        return jobs
+
+    def _stages(self) -> list[list[Target]]:
+        """What refers to an item goes before that does, and comes back after it."""
+        kinds, stages = links.kinds_that_refer(self._store), list[list[Target]]([[], [], []])
+        for target in reversed(self._chosen.targets.values()):
+            if target.address:
+                moved = target.key in self._preview.transfers.together
+                refers = target.address.lookup.name in kinds and not moved
+                stages[(0 if target.goes else 2) if refers else 1].append(target)
+        return stages
+
+    def _batches(self, targets: Sequence[Target]) -> Iterator[list[Target]]:
+        """Items between which content was moved are in one batch."""
+        batch: list[Target] = []
+        placed, every = set[str](), self._chosen.targets
         for target in targets:
-            item = items.get(target.key, NOT_KEPT)
-            if isinstance(item, Item):
-                yield target, item, await plan(store, target, item, target.key not in busy)
-            elif target.key not in addresses and await self._changed_nothing(target):
-                yield target, None, Undo(None)
-            else:
-                yield target, None, Undo(None, left=[Left(target.key, target.entries, item)])
+            if target.key not in placed:
+                keys = self._preview.transfers.together.get(target.key, [target.key])
+                placed.update(keys)
+                batch += [every[key] for key in keys if every[key].address]
+            if len(batch) >= (
+                _BATCH if target.address and target.address.lookup.records else _SMALL_BATCH
+            ):
+                yield batch
+                batch = []
+        if batch:
+            yield batch
 
-    async def _address(self, target: Target) -> Address | None:
-        if target.revision not in (None, ABSENT):
-            return await address_of(self._store, target.key, [target.revision])
-        writes = reversed(await writes_to(self._store, target))
-        revisions = (each for write in writes for each in (write.after, write.before))
-        return await address_of(self._store, target.key, revisions)
-
-    async def _changed_nothing(self, target: Target) -> bool:
-        """As when an item that was absent is deleted: there is no version, and no need of one."""
-        writes = await writes_to(self._store, target)
-        idle = {write.id for write in writes if write.before and write.before == write.after}
-        return bool(target.entries) and idle.issuperset(target.entries)
-
-    async def _put_back(
-        self, target: Target, item: Item | None, undo: Undo
-    ) -> tuple[list[Json], bool]:
-        """The item's rows, and whether they are final."""
-        left = [_left(each) for each in undo.left]
-        row: Json = {"key": target.key, "state": "unchanged", "entries": undo.entries}
-        address = item.address if item else None
-        if not item or not address or restore_calls.same(address.lookup, item.content, undo.wanted):
-            return left or [row | {"entries": target.entries}], True
-        sets = address.lookup.sets
-        if target.revision:
-            self._chosen.selection["current"] = target.current = item.revision or ABSENT
-        if self._diffs:
-            row["changes"] = await asyncio.to_thread(changes, item.content, undo.wanted, sets)
-        if reason := await self._obstacle(target, address, item.content, undo.wanted):
-            return [row | {"state": "left", "reason": reason}, *left], True
-        if self._dry_run:
-            return [row | {"state": "pending"}, *left], True
-
-        def goal(now: Item) -> Any:
-            return merge_content(item.content, now.content, undo.wanted, sets, agree=True)
-
-        report = await write(self._store, self._operator, address, Restore(goal, undo.entries))
-        if report.outcome == Outcome.UNAVAILABLE:
-            raise Unavailable(f"{report.message} Run this again to go on.")
-        if report.outcome == Outcome.APPLIED:
-            row["state"] = "restored"
-        elif report.outcome != Outcome.UNCHANGED:
-            row |= {"state": "left", "reason": f"{report.outcome}: {report.message}".strip(": ")}
-        return [row, *left], report.outcome not in _WORTH_ANOTHER_ROUND
-
-    async def _obstacle(
-        self, target: Target, address: Address, now: Any, wanted: Any
+    async def _do(
+        self, batch: list[Target], told: list[list[Json]], again: list[Target] | None
     ) -> str | None:
-        if self._store.settings.read_only:
-            return "the store is read-only"
-        undoes_removal = target.entries and now is None
-        if undoes_removal and (end := await self._links.broken(address.lookup, wanted)):
-            return f"it refers to {quoted(end)}, which another write has since deleted"
+        """Add each item's rows to `told`, or the item to `again`. Say why it cannot go on."""
+        jobs = [job for job in await self._preview.jobs(batch) if job.target.key not in self._done]
+        writing = [job for job in jobs if job.changes and not job.failure]
+        reports: dict[Job, Report] = {}
         try:
-            if restore_calls.restore_calls(address, self._store.settings.vars, now, wanted):
-                return None
-        except ExpressionError as error:
-            return str(error)
-        return f"the store's tools cannot {'delete it' if wanted is None else 'write it back'}"
+            if not self._dry_run:
+                await put_back(self._preview, self.summary, writing, reports)
+        finally:  # What was put back is counted even if the revert is stopped.
+            waiting = set() if self._dry_run else set(writing) - reports.keys()
+            for job in jobs:
+                report = reports.get(job)
+                if job.again and again is not None:
+                    again.append(job.target)
+                elif (job.failure or job not in waiting) and not _unreachable(report):
+                    told.append(self._finish(job, report))
+        return next((each.message for each in reports.values() if _unreachable(each)), None)
+
+    def _finish(self, job: Job, report: Report | None) -> list[Json]:
+        key = job.target.key
+        applied = report.outcome is Outcome.APPLIED if report else self._dry_run and job.changes
+        if changed := applied and not job.failure:
+            if job.plan.wanted is not None:
+                self._preview.returning.add(key)
+            if kept_for(self._store.settings):
+                undone, writes = set(job.plan.entries), self._preview.window.writes.get(key, ())
+                self.undone[key] = [write.entry(key) for write in writes if write.id in undone]
+        if key in self._preview.transfers.together:
+            self._done.add(key)
+        return self.summary.counted(job.rows("pending" if self._dry_run else "restored", changed))
+
+    async def result(self, selection: Selection) -> Json:
+        chosen, copies = self._chosen, self._preview.transfers.copies
+        target = chosen.targets.get(selection.key or "") if selection.key is not None else None
+        if target and target.current:
+            chosen.selection["current"] = target.current
+        more = {
+            "note": chosen.note,
+            "copies": [{"key": key, "from": sorted(copies[key])} for key in sorted(copies)],
+            "readers": await who_read(self._store, self.undone) if self._dry_run else None,
+        }
+        given = {name: value for name, value in more.items() if value}
+        return self.summary.to_json(self._store.name) | {"selection": chosen.selection} | given
 
 
-def _left(left: Left) -> Json:
-    return {"key": left.key, "state": "left", "entries": left.entries, "reason": left.reason}
+def _unreachable(report: Report | None) -> bool:
+    return bool(report and report.outcome is Outcome.UNAVAILABLE)

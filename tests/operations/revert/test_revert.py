@@ -39,7 +39,7 @@ STORIES = {
     "deleted since": ("alice:a bob:P carol:", None, "collides"),
     "made anew since": ("alice:a bob: carol:X", "X", "collides"),
     "built upon": ("bob:P carol:Pc", "Pc", "collides"),
-    "made anew and deleted": ("alice:a bob: carol:X carol:", None, "same itself"),
+    "made anew and deleted": ("alice:a bob: carol:X carol:", None, "collides"),
     "removed and put back": ("alice:a bob:aP carol:a carol:aP", "aP", "same itself"),
     "past one too large": (f"alice:a bob:{'P' * 2000} bob:Q", "a", None),
     "from one too large": (f"alice:{'a' * 2000} bob:P", "P", "not kept"),
@@ -200,7 +200,7 @@ async def test_a_write_that_was_not_read_back_is_judged_by_what_was_found_next(g
 
 
 async def test_a_revert_stops_when_its_operator_goes_and_the_next_finishes_it(gateway, backend):
-    backend.notes.update(good := {str(n): "good" for n in range(30)})
+    backend.notes.update(good := {str(n): "good" for n in range(60)})
     for name in good:
         await put(gateway.bob, name, "bad")
     gone = asyncio.Event()
@@ -208,13 +208,13 @@ async def test_a_revert_stops_when_its_operator_goes_and_the_next_finishes_it(ga
     async def held(_):
         await gone.wait()
 
-    backend.once("write_note", None, held)
+    backend.once("write_note", *[None] * 20, held)
     async with aclosing(lines(gateway, "revert", principal="bob", since="1h")) as answer:
         await anext(answer), await anext(answer)
     gone.set()
     [stopped] = await eventually(lambda: gateway.journal(outcome="reverted"))
-    assert 0 < stopped["count"] < 30
-    assert (await revert(gateway))["restored"] == 30 - stopped["count"]
+    assert 0 < stopped["count"] < 60 and stopped["result"]["stopped"]
+    assert (await revert(gateway))["restored"] == 60 - stopped["count"]
     assert backend.notes == good
 
 

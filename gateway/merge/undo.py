@@ -1,0 +1,111 @@
+"""What an item holds once some of its writes are undone, and every other is kept."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from gateway.merge.attribution import MAP, SET, TEXT, Attribution, Path
+from gateway.merge.attribution_facts import Pool, Verb
+from gateway.merge.undo_facts import COLLIDES, IN_ITS_STEAD, Fate, Findings, Reasons
+from gateway.merge.undo_lines import undone_text
+
+_MISSING: Any = object()
+_MOST_TRIES = 8
+
+
+class Undone(NamedTuple):
+    content: Any  # None for an absent item. It means nothing unless there are `steps`.
+    steps: set[int]  # those that it undoes, wholly or in part
+    left: Reasons  # those that it does not undo wholly
+
+
+def undo(attribution: Attribution, steps: Collection[int], both: bool = False) -> Undone:
+    """Undo as many of these steps as can be. Raises TooComplex.
+
+    With `both`, what they removed comes back even beside what another wrote in its stead.
+    """
+    undone, left = set(steps), Reasons()
+    for _ in range(_MOST_TRIES):
+        findings = Findings(undone, attribution.restoring, both)
+        content = _Builder(attribution, findings).item()
+        if not findings.collisions:
+            return Undone(content, undone, left | findings.remains)
+        left |= findings.collisions
+        if not (undone := undone - left.keys()):
+            break
+    return Undone(None, set(), dict.fromkeys(steps, COLLIDES + "others have built on it") | left)
+
+
+class _Builder:
+    def __init__(self, attribution: Attribution, findings: Findings) -> None:
+        self._attribution, self._findings = attribution, findings
+        self._values = {path: self._fates(pool) for path, pool in attribution.values.items()}
+        self._fields: dict[Path, list[Path]] = {}
+        for path in filter(None, self._values):
+            self._fields.setdefault(path[:-1], []).append(path)
+
+    def item(self) -> Any:
+        content, findings = self._build(()), self._findings
+        for fate in self._values.get((), {}).values():
+            if fate.theirs and not findings.both:  # Another has made the item anew.
+                findings.collide(findings.returning.intersection(fate.removed), IN_ITS_STEAD)
+        return None if content is _MISSING else content
+
+    def _fates(self, pool: Pool) -> dict[bytes, Fate]:
+        return {name: self._findings.fate(fact) for name, fact in pool.facts.items()}
+
+    def _build(self, path: Path) -> Any:
+        attribution, findings, fates = self._attribution, self._findings, self._values.get(path, {})
+        parts: dict[bytes, Any] = {}
+        fields = ((each[-1], self._build(each)) for each in self._fields.get(path, ()))
+        parts[MAP] = {name: value for name, value in fields if value is not _MISSING}
+        parts[SET] = self._elements(attribution.sets[path]) if path in attribution.sets else []
+        text = attribution.texts.get(path)
+        parts[TEXT] = undone_text(text, findings) if text else ""
+
+        held = [name for name, fate in fates.items() if fate.present]
+        steps = {step for fate in fates.values() for step in fate.undone}
+        if len(held) > 1:
+            findings.collide(steps, COLLIDES + "another has changed the same value")
+        for kind, part in parts.items():
+            if part and kind not in held:
+                built_on = fates[kind].added
+                why = (
+                    "others have built on it" if built_on else "another has removed what it changed"
+                )
+                findings.collide(built_on or findings.returning or findings.undone, COLLIDES + why)
+        if not held:
+            return _MISSING
+        return parts.get(held[0], attribution.values[path].facts[held[0]].value)
+
+    def _elements(self, pool: Pool) -> list[Any]:
+        fates = self._fates(pool)
+        returning = [name for name, fate in fates.items() if fate.present and name not in pool.now]
+        if returning and not self._findings.both:
+            self._find_replaced(pool, fates, returning)
+        staying = (name for name in pool.now if fates[name].present)
+        return [pool.facts[name].value for name in (*staying, *returning)]
+
+    def _find_replaced(self, pool: Pool, fates: dict[bytes, Fate], returning: list[bytes]) -> None:
+        """An element does not come back if another has replaced the one that took its place.
+
+        A server may need two calls for one replacement, so a step that only removes counts
+        together with any that adds.
+        """
+        theirs = (
+            f.written.step for f in fates.values() if f.theirs and f.written and not f.removed
+        )
+        newest, undone = max(theirs, default=0), self._findings.undone
+        adding, replaced = set[int](), set[int]()
+        for name, fate in fates.items():
+            adding.update(fate.added)
+            last = pool.facts[name].marks[-1]
+            taken_out = last.verb is Verb.REMOVED and last.step not in undone
+            if fate.added and fate.added[0] < newest and (taken_out or fate.present):
+                replaced.update(fate.added)
+        if not replaced:
+            return
+        # A step whose own element a later undone step replaced in turn shares that one's lot.
+        passed_on = {step for fate in fates.values() if fate.removed for step in fate.added}
+        for name in returning:
+            if any(s in replaced or s in passed_on or s not in adding for s in fates[name].removed):
+                self._findings.collide(fates[name].removed, IN_ITS_STEAD)

@@ -1,0 +1,176 @@
+"""The text that is left when some steps are undone, with every line in its place."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import pairwise
+
+from rapidfuzz.distance import Indel
+
+from gateway.merge.attribution_facts import Edit, Fact, Place, Spot, Verb
+from gateway.merge.attribution_lines import Text, Weave, is_title, read
+from gateway.merge.undo_facts import COLLIDES, IN_ITS_STEAD, WRITTEN_AGAIN, Findings
+
+_REPEATS = COLLIDES + "lines repeat, and cannot be told apart"
+_ALIKE = 0.7  # the share of their characters that two versions of one line have in common
+_MOST_COMPARED = 100_000  # pairs of lines; past this, all count as alike
+_LONGEST_COMPARED = 300  # characters of each
+
+
+def undone_text(text: Text, findings: Findings) -> str:
+    """Return the text. It is of no use if this adds to the collisions in `findings`."""
+    first, second = (_Undoing(text, weave, findings).result() for weave in text.weaves)
+    if first.split() != second.split() and not findings.collisions:
+        findings.collide(findings.undone, _REPEATS)
+    return first
+
+
+class _Undoing:
+    def __init__(self, text: Text, weave: Weave, findings: Findings) -> None:
+        self._text, self._weave, self._findings = text, weave, findings
+        facts = dict.fromkeys(spot.fact for spot in weave.spots)
+        self._fates = {fact: findings.fate(fact, bool(fact.value.strip())) for fact in facts}
+        # The rules below are about lines that say something.
+        self._worded = {fact: fate for fact, fate in self._fates.items() if fact.value.strip()}
+        self._returning = {f for f, fate in self._worded.items() if fate.present and not f.present}
+
+    def result(self) -> str:
+        self._find_twins()
+        if not self._findings.both:
+            self._find_rewritten()
+            self._find_in_their_stead()
+            self._find_written_elsewhere()
+        spots = {fate.spot for fate in self._fates.values() if fate.present}
+        text, misplaced = self._render(spots)
+        if misplaced and (above := self._needed_above(misplaced)):
+            text, misplaced = self._render(spots | above)
+        if misplaced:
+            self._blame(misplaced)
+        return text
+
+    def _find_twins(self) -> None:
+        """Another has taken one of several equal lines away, of which only some are undone."""
+        marks = (mark for fact in self._worded for mark in fact.marks if mark.twins)
+        spared = {*self._findings.undone, *self._findings.restoring}
+        for twins in {id(m.twins): m.twins for m in marks if m.step not in spared}.values():
+            added = [self._fates[fact].added for fact in twins]
+            if not all(added):
+                self._findings.collide([step for steps in added for step in steps], _REPEATS)
+
+    def _their_edits(self) -> list[Edit]:
+        """Where others wrote lines that stay. A repair that brings the old line back is none."""
+        theirs = (fate for fate in self._worded.values() if fate.theirs and not fate.removed)
+        return [*{id(f.written.edit): f.written.edit for f in theirs if f.written}.values()]
+
+    def _find_rewritten(self) -> None:
+        """A line that another has made of an undone one may still say the same."""
+        replaced = (fact for edit in self._their_edits() for fact in edit.replaced)
+        for fact in _with_forerunners(replaced, beside=False):
+            if (fate := self._worded.get(fact)) and not fact.present:
+                self._findings.collide(fate.added, COLLIDES + "another has rewritten its lines")
+
+    def _find_in_their_stead(self) -> None:
+        if not self._returning:
+            return
+        fates, taken = self._fates, list[Fact]()
+        for edit in self._their_edits():
+            taken += edit.replaced
+            taken += [fact for fact in edit.beside if not edit.appended or fates[fact].added]
+        # What replaced a line has been moved, so where that line belongs is not known.
+        taken += [fact for fact, fate in self._worded.items() if fate.added and fate.moved]
+        crowded = self._returning & _with_forerunners(taken, beside=True)
+        budget = _MOST_COMPARED
+        for fact, fate in self._worded.items():
+            if fate.theirs and fate.written and not fate.removed:
+                for old in fate.written.edit.beside:
+                    if (budget := budget - 1) < 0:
+                        crowded = self._returning
+                        break
+                    if old in self._returning and _alike(old.value, fact.value):
+                        crowded.add(old)
+        self._findings.collide({s for fact in crowded for s in fates[fact].removed}, IN_ITS_STEAD)
+
+    def _find_written_elsewhere(self) -> None:
+        """Another may have written again, at another spot, what an undone step added or removed."""
+        copies = Counter(fact.value for fact in self._worded)
+        latest: dict[str, dict[Place, int]] = defaultdict(dict)
+        for fact, fate in self._worded.items():
+            if fate.theirs and fate.written and not fate.undone:
+                latest[fact.value][fate.place] = fate.written.step
+        for fact, fate in self._worded.items():
+            if fate.undone and not fact.present and (theirs := latest.get(fact.value)):
+                place = fact.marks[-2].place
+                step = max(theirs.values()) if copies[fact.value] == 2 else theirs.get(place, 0)
+                if fact in self._returning and step > min(fate.undone):
+                    self._findings.collide(fate.removed, COLLIDES + WRITTEN_AGAIN)
+                elif step > min(fate.undone) and not fate.removed:
+                    self._findings.remain(fate.added, WRITTEN_AGAIN)
+
+    def _render(self, spots: set[Spot | None]) -> tuple[str, list[Fact]]:
+        """Return the text of these spots, and the lines that it has in the wrong place."""
+        order = [spot for spot in self._weave.spots if spot in spots]
+        ending, closed, bom = (self._form(changes) for changes in self._text.forms)
+        endings = self._text.forms[0]
+        same = set(self._weave.now) if not endings or ending == endings[-1][1] else set()
+        ends = [s.end if s in same and s.end.endswith("\n") else ending or "\n" for s in order]
+        if order and not closed:
+            ends[-1] = ""
+        text = "".join(spot.fact.value + end for spot, end in zip(order, ends, strict=True))
+        found = [*zip(order, read(text), strict=False)]  # An empty last line is not read.
+        titles = {line.place: spot.fact for spot, line in found if line.is_heading}
+        titles = {place: fact for place, fact in titles.items() if is_title(place)}
+        # A text's only title is above all that it holds, so it may return above what others wrote.
+        title = (
+            next(iter(titles)) if len(titles) == 1 and self._returning >= {*titles.values()} else ()
+        )
+        misplaced = [
+            spot.fact
+            for spot, line in found
+            if (fate := self._worded.get(spot.fact))
+            and fate.present
+            and line.place not in (fate.place, title + fate.place)
+        ]
+        return (bom + text if order else ""), misplaced
+
+    def _form(self, changes: list[tuple[int, str]]) -> str:
+        kept = [value for step, value in changes if step not in self._findings.undone]
+        return kept[-1] if kept else changes[-1][1] if changes else ""
+
+    def _needed_above(self, misplaced: list[Fact]) -> set[Spot | None]:
+        """An undone heading stays above the lines that others have put under it."""
+        fates = (self._fates[fact] for fact in misplaced)
+        places = {fate.place for fate in fates if fate.theirs or fate.moved}
+        needed = {place[: n + 1] for place in places for n in range(len(place))}
+        spots: set[Spot | None] = set()
+        for above, spot in pairwise([None, *self._weave.now]):
+            assert spot
+            if not (fate := self._fates[spot.fact]).present and spot.fact.opens in needed:
+                spots.add(spot)
+                if above and not above.fact.value.strip():
+                    spots.add(above)
+                reason = "a line that it added stays, as others have written under it"
+                self._findings.remain(fate.added, reason)
+        return spots
+
+    def _blame(self, misplaced: list[Fact]) -> None:
+        steps = {step for fact in misplaced for step in self._fates[fact].undone}
+        headings = (fate for fact, fate in self._fates.items() if fact.is_heading)
+        steps = steps or {step for fate in headings for step in fate.undone}
+        reason = COLLIDES + "a line would come to stand under another heading"
+        self._findings.collide(steps or self._findings.undone, reason)
+
+
+def _with_forerunners(facts: Iterable[Fact], *, beside: bool) -> set[Fact]:
+    """Return these lines, those that they replaced, and so on."""
+    found, waiting, seen = set[Fact](), [*facts], set[int]()
+    while waiting:
+        if (fact := waiting.pop()) not in found:
+            found.add(fact)
+            for mark in fact.marks:
+                if mark.verb is Verb.WROTE and id(edit := mark.edit) not in seen:
+                    seen.add(id(edit))
+                    waiting += [*edit.replaced, *(edit.beside if beside else ())]
+    return found
+
+
+def _alike(one: str, other: str) -> bool:
+    return Indel.normalized_similarity(one[:_LONGEST_COMPARED], other[:_LONGEST_COMPARED]) >= _ALIKE

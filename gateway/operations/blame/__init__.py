@@ -1,0 +1,1 @@
+"""Says who wrote each line or element of an item."""

@@ -1,0 +1,175 @@
+"""Reads a batch of items, and works out what a revert would do with each."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.cel.expression import ExpressionError
+from gateway.merge.diff import changes
+from gateway.operations.history.past import ABSENT, NOT_KEPT
+from gateway.operations.history.present import read_now
+from gateway.operations.history.writes import LOST, contents
+from gateway.operations.revert import links
+from gateway.operations.revert.choose_versions import SINCE_THE_PREVIEW
+from gateway.operations.revert.job import Job
+from gateway.operations.revert.plan import Plan, Planner
+from gateway.operations.revert.selection import Chosen, Left, Target
+from gateway.operations.revert.transfers import Transfers
+from gateway.operations.revert.window import Window
+from gateway.policy import restore_calls
+from gateway.policy.report import quoted
+from gateway.policy.snapshot import Item
+from gateway.stores.store import Store
+
+EMPTIED = "the store's tools cannot delete it, so it is emptied"
+
+_LATER = 10  # of others' writes to one item, the newest that a preview shows
+
+
+@dataclass
+class Preview:
+    store: Store
+    chosen: Chosen
+    window: Window
+    transfers: Transfers
+    sees_content: bool
+    later: bool  # Show others' later writes to each item.
+    returning: set[str] = field(default_factory=set)  # the absent items that the revert brings back
+
+    async def jobs(self, targets: Sequence[Target]) -> list[Job]:
+        store, window = self.store, self.window
+        await window.catch_up()
+        seen = {each.key: len(window.writes.get(each.key, ())) for each in targets}
+        addresses = {each.key: each.address for each in targets if each.address}
+        items = await read_now(store, addresses, quotes=self.sees_content)
+        # Asked after the items were read: a write that they show is here, or in the journal.
+        view = await store.ledger.view(store.name, [], in_flight=True)
+        busy = {key for intent in (*view.in_flight, *view.orphans) for key in intent.entry.keys}
+        await window.catch_up()
+
+        earlier = [(each.key, each.revision or self._first_revision(each)) for each in targets]
+        jobs = []
+        for target, first in zip(
+            targets, await contents(store.ledger, store.name, earlier), strict=True
+        ):
+            if not isinstance(item := items[target.key], Item):
+                jobs.append(Job(target, Plan(None, left=[Left(target.key, target.entries, item)])))
+            elif target.revision:
+                jobs.append(Job(target, _go_back(target, item, first), item))
+            else:
+                writes = window.writes.get(target.key, [])[:]
+                while len(writes) > seen[target.key] and writes[-1].after != (
+                    item.revision or ABSENT
+                ):
+                    writes.pop()  # It came after the item was read.
+                planner = Planner(store, target, self.chosen.selection.get("both", False), first)
+                plan = await planner.plan(item, writes, target.key not in busy)
+                jobs.append(Job(target, plan, item, planner, len(writes)))
+        for job in jobs:
+            self._find_obstacle(job)
+        await self._find_missing_ends(jobs)
+        self._hold_together(jobs)
+        if self.sees_content:
+            await self._add_details([job for job in jobs if job.item])
+        return jobs
+
+    def _first_revision(self, target: Target) -> str | None:
+        writes = self.window.writes.get(target.key)
+        return writes[0].before if writes else None
+
+    def _find_obstacle(self, job: Job) -> None:
+        key, entries, plan = job.target.key, job.target.entries, job.plan
+        if to := self.transfers.moved.get(key):
+            reason = f"another has since moved what it added to {quoted(to)}"
+            job.caveats.append(Left(key, entries, reason))
+        if not job.changes:
+            return
+        assert job.item and job.item.address
+        address, variables = job.item.address, self.store.settings.vars
+        try:
+            if self.store.settings.read_only:
+                job.failure = "the store is read-only"
+            elif restore_calls.restore_calls(address, variables, job.item.content, plan.wanted):
+                pass
+            elif plan.wanted is None and address.lookup.empty is not None:
+                plan.wanted = address.lookup.empty
+                job.caveats.append(Left(key, entries, EMPTIED))
+            else:
+                cannot = "delete it" if plan.wanted is None else "write it back"
+                job.failure = f"the store's tools cannot {cannot}"
+        except ExpressionError as error:
+            job.failure = str(error)
+
+    async def _find_missing_ends(self, jobs: Sequence[Job]) -> None:
+        """What refers to an item does not come back while that item stays deleted."""
+        kinds, named = links.kinds_that_refer(self.store), {}
+        for job in jobs:
+            if job.item and job.item.address and job.item.absent and not job.failure:
+                fields = kinds.get(job.item.address.lookup.name, ())
+                named[job] = links.named_in(fields, job.plan.wanted)
+        if not (names := {name for each in named.values() for name in each}):
+            return
+        ends = {key: each for key, each in self.chosen.ends.items() if key not in self.returning}
+        missing = await links.missing_ends(self.store, ends, names)
+        for job, its_ends in named.items():
+            if end := next((missing[name] for name in its_ends if name in missing), None):
+                job.failure = f"it refers to {quoted(end)}, which has since been deleted"
+
+    def _hold_together(self, jobs: Sequence[Job]) -> None:
+        """Writes that moved content between items are undone together or not at all."""
+        together, ready = self.transfers.together, set()
+        for job in jobs:
+            if not job.failure and not job.plan.left and job.target.key not in self.transfers.moved:
+                ready.add(job.target.key)
+        stuck: dict[int, str | None] = {}
+        for job in jobs:
+            if (group := together.get(job.target.key)) and job.changes and not job.failure:
+                if id(group) not in stuck:
+                    stuck[id(group)] = next((key for key in group if key not in ready), None)
+                if stuck[id(group)] == job.target.key:
+                    job.plan.wanted = job.item and job.item.content
+                elif (other := stuck[id(group)]) is not None:
+                    job.failure = left_with(other)
+
+    async def _add_details(self, jobs: Sequence[Job]) -> None:
+        def add_changes() -> None:
+            for job in jobs:
+                assert job.item and job.item.address
+                if job.changes:
+                    sides = job.item.content, job.plan.wanted, job.item.address.lookup.sets
+                    job.details["changes"] = changes(*sides, 3 if self.later else 1)
+
+        await asyncio.to_thread(add_changes)
+        for job in jobs if self.later else ():
+            job.details["later"] = await self._later_writes(job)
+
+    async def _later_writes(self, job: Job) -> list[Any]:
+        assert job.item and job.item.address
+        key, undone, found = job.target.key, set(job.target.entries), []
+        theirs = [w for w in self.window.writes.get(key, ()) if w.id not in undone and not w.idle]
+        for write in theirs[-_LATER:]:
+            sides = [(key, write.before), (key, write.after)]
+            old, new = await contents(self.store.ledger, self.store.name, sides)
+            diff = None
+            if old is not LOST and new is not LOST:
+                diff = await asyncio.to_thread(changes, old, new, job.item.address.lookup.sets, 2)
+            about = {"entry": write.id, "time": write.time, "principal": write.principal}
+            found.append(about | {"changes": diff})
+        return found
+
+
+def left_with(other: str) -> str:
+    return f"content was moved between it and {quoted(other)}, which is left"
+
+
+def _go_back(target: Target, item: Item, content: Any) -> Plan:
+    now = item.revision or ABSENT
+    if target.revision == now:
+        return Plan(item.content)
+    if target.current not in (None, now):
+        return Plan(item.content, left=[Left(item.key, [], SINCE_THE_PREVIEW)])
+    if content is LOST:
+        return Plan(item.content, left=[Left(item.key, [], NOT_KEPT)])
+    target.current = now
+    return Plan(content)

@@ -1,0 +1,127 @@
+"""Content that went from one item to another: moved by the undone writes, or copied by others."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.operations.history.writes import LOST, Write, contents, joined
+from gateway.operations.revert.selection import Chosen
+from gateway.operations.revert.window import Window
+from gateway.stores.store import Store
+from gateway.tasks import off_loop
+from gateway.wire.jsontext import dumps
+
+_VERSIONS = 200  # read at once
+_WORD = re.compile(r"\w\w")
+
+_Pair = tuple[str, str | None, str | None]  # a key, and two of its revisions
+
+
+@dataclass
+class Transfers:
+    together: dict[str, list[str]] = field(default_factory=dict)
+    """For each item that the undone writes moved content into or out of, all such of that move."""
+    givers: set[str] = field(default_factory=set)
+    """The items that they moved content out of."""
+    copies: dict[str, set[str]] = field(default_factory=dict)
+    """For each item into which another has since written an undone line, where that came from."""
+    moved: dict[str, str] = field(default_factory=dict)
+    """For each item out of which another has since moved an undone line, where that went."""
+
+    def join(self, giver: str, taker: str) -> None:
+        self.givers.add(giver)
+        one, other = (self.together.setdefault(key, [key]) for key in (giver, taker))
+        if one is not other:
+            smaller, larger = sorted((one, other), key=len)
+            larger += smaller
+            self.together |= dict.fromkeys(smaller, larger)
+
+
+async def find_transfers(store: Store, chosen: Chosen, window: Window) -> Transfers:
+    found, pairs = Transfers(), list[_Pair]()
+    for key, writes in window.writes.items():
+        undone = set(chosen.targets[key].entries)
+        for write in joined(writes, None):
+            if write.id in undone:
+                pairs += [(key, write.before, write.after)] if not write.idle else []
+                if write.renamed_to:
+                    found.join(key, write.renamed_to)
+    if len(window.writes.keys() | window.spans.keys()) < 2:
+        return found
+
+    net: dict[str, Counter[int]] = defaultdict(Counter)
+    async for key, before, after in _lines_of(store, pairs):
+        net[key].update(after - before)
+        net[key].subtract(before - after)
+    lost, gained = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
+    for key, counts in net.items():
+        for line, count in counts.items():
+            if count:
+                (gained if count > 0 else lost)[line].append(key)
+    for line in lost.keys() & gained.keys():
+        if len(lost[line]) == len(gained[line]) == 1:  # Many items may change a common line.
+            found.join(lost[line][0], gained[line][0])
+    await _find_copies(store, window, {k: gained[k] for k in gained.keys() - lost.keys()}, found)
+    for key, writes in window.writes.items():
+        if (to := _renamed(writes, chosen.targets[key].entries)) and +net[key]:
+            found.moved[key] = to
+    return found
+
+
+async def _find_copies(
+    store: Store, window: Window, added: dict[int, list[str]], found: Transfers
+) -> None:
+    sources = {key for keys in added.values() for key in keys}
+    spans = [(key, *span) for key, span in window.spans.items()] if added else []
+    common, removed = set[int](), dict[str, set[int]]()
+    arrived: dict[int, list[str]] = defaultdict(list)
+    async for key, before, after in _lines_of(store, spans):
+        own = {line for line in before | after if key in added.get(line, ())}
+        common.update(line for line in before if line in added and line not in own)
+        for line in (after - before).keys() - own:
+            if line in added:
+                arrived[line].append(key)
+        if key in sources and not any(write.restores for write in window.writes[key]):
+            removed[key] = own - after.keys()
+    for line in arrived.keys() - common:
+        for key in arrived[line]:
+            found.copies.setdefault(key, set()).update(added[line][:10])
+        found.moved |= {
+            key: arrived[line][0] for key in added[line] if line in removed.get(key, ())
+        }
+
+
+def _renamed(writes: Sequence[Write], undone: Sequence[str]) -> str | None:
+    return next((w.renamed_to for w in writes if w.renamed_to and w.id not in undone), None)
+
+
+async def _lines_of(
+    store: Store, pairs: Sequence[_Pair]
+) -> AsyncIterator[tuple[str, Counter[int], Counter[int]]]:
+    """For each pair whose versions are both kept, the hashes of their lines."""
+    for start in range(0, len(pairs), _VERSIONS // 2):
+        some = pairs[start : start + _VERSIONS // 2]
+        wanted = [(key, revision) for key, *revisions in some for revision in revisions]
+        held = await contents(store.ledger, store.name, wanted)
+        for (key, _, _), before, after in zip(some, held[::2], held[1::2], strict=True):
+            if before is not LOST and after is not LOST:
+                size = len(dumps([before, after]))
+                yield key, *await off_loop(size, _hashes, before, after)
+
+
+def _hashes(before: Any, after: Any) -> tuple[Counter[int], Counter[int]]:
+    one, other = (
+        Counter(map(hash, filter(_WORD.search, _lines(each)))) for each in (before, after)
+    )
+    return one, other
+
+
+def _lines(value: Any, is_field: bool = False) -> Iterator[str]:
+    """A field's single value, such as a name or a type, is not content that moves."""
+    if isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _lines(each, isinstance(value, dict))
+    elif isinstance(value, str) and (not is_field or "\n" in value):
+        yield from (line.strip(" \t\r\ufeff-*") for line in value.split("\n"))
