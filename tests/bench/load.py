@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -70,8 +71,12 @@ class Case:
         return found
 
     def run(self, seconds):
-        self.start(seconds)
-        return self.finish()
+        """So many agents wait so long that a short round would be mostly its start and its end."""
+        crowded = self.threads >= 64
+        self.start(max(seconds, 3) if crowded else seconds)
+        found = self.finish()
+        time.sleep(0.5 if crowded else 0.1)  # for the writes whose callers hung up at the end
+        return found
 
     def __getitem__(self, figure):
         return median(each[figure] for each in self.rounds)

@@ -45,7 +45,6 @@ class Adding(Case):
     def run(self, seconds):
         self.first = self._graph.refill()
         found = super().run(seconds)
-        time.sleep(0.2)  # for the writes whose callers hung up at the end
         assert self._graph.added() >= found["writes"], "the gateway lost a write"
         return found
 
@@ -89,7 +88,7 @@ def memory(rig, options):
         async with directly(plain.store) as client:
             await one_round(client, 64, 1, 1)
             return [
-                [await one_round(client, *shape, 2 * options.seconds) for shape in shapes.values()]
+                [await one_round(client, *shape, 3 * options.seconds) for shape in shapes.values()]
                 for _ in range(options.rounds)
             ]
 
