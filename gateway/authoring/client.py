@@ -34,8 +34,8 @@ class Say(Protocol):
 class Client:
     """Its methods raise UpstreamError or RpcError."""
 
-    def __init__(self, name: str, backend: Backend, directory: Path) -> None:
-        self.upstream = Upstream(name, backend, directory, Limits().reply)
+    def __init__(self, upstream: Upstream) -> None:
+        self.upstream = upstream
 
     async def tools(self) -> dict[str, Json]:
         return (await self.upstream.catalogue.get("tools/list", _SECONDS, at_least=60)).entries
@@ -62,7 +62,7 @@ class Client:
 
 
 def connect(name: str, backend: Backend, directory: Path = Path()) -> aclosing[Client]:
-    return aclosing(Client(name, backend, directory))
+    return aclosing(Client(Upstream(name, backend, directory, Limits().reply)))
 
 
 def report_of(result: Json) -> Json:

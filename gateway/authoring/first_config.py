@@ -1,5 +1,6 @@
 """The files that `init` writes for one server."""
 
+import json
 import os
 import re
 import sys
@@ -17,16 +18,18 @@ from gateway.config.load import Config, load
 from gateway.config.packs import load_pack, shipped
 from gateway.failure import Failure
 from gateway.packs.pack import Pack
+from gateway.policy.content import KEY_RULES
 from gateway.wire.jsontext import Json
 
 STORE = "memory"
 DRAFT = f"./{STORE}.pack.yaml"
+_TOOL = re.compile(r"^  ([\w-]+):", re.MULTILINE)
 
 # A token's line is indented as `token new` prints it.
 _CONFIG = """\
 # Written by `coherence-gateway init`. Test a change with `coherence-gateway check --connect`.
 {listen}
-admin: {{listen: "127.0.0.1:9464"}}
+admin: {{listen: {admin}}}
 
 auth:
   tokens:  # Give each agent its own, with `coherence-gateway token new NAME --write`.
@@ -37,12 +40,15 @@ stores:
 {settings}
     mode: enforce  # `observe` counts conflicts without refusing any write
     access:
-      - {{who: ["*"], may: [read, add, correct]}}
+      - {{who: ["*"], may: [read, add, correct{unguarded}]}}
 """
 _PAST = """\
-history: {keep: 30d}  # The ledger keeps what each item held, for `show` and `revert`.
-merge: true  # A stale write goes through if it touches nothing that others changed.
+history:  # The ledger keeps what each item held, for `show` and `revert`.
+  keep: 30d
+{scan}merge: true  # A stale write goes through if it touches nothing that others changed.
+refuse_content: [{rules}]  # No write may add a secret key.
 """
+_SCAN = "  scan: 5m  # It also keeps what changes around the gateway.\n"
 _CONTAINED = """\
 # The command seems to keep its data itself, so a write cannot outlive its processes, and a crash
 # holds other writers up only briefly. Set this to false if it hands writes to anything else, such
@@ -60,10 +66,13 @@ contained: false
 class FirstConfig:
     path: Path
     listen: str
+    admin: str
     token_line: str
     backend: Json  # `command` and `env`, or `url` and `headers`
     policy: str = "none"
     variables: dict[str, str] = field(default_factory=dict)
+    scans: bool = False
+    passes_tools_on: bool = False
 
     @property
     def draft_path(self) -> Path:
@@ -83,12 +92,14 @@ class FirstConfig:
 
     def use_shipped(self, name: str, pack: Pack, variables: dict[str, str]) -> None:
         self.policy, self.variables = name, self._only_directory(pack) | variables
+        self.scans = bool(pack.scan)
+        self.passes_tools_on = any(rule.kind == "unguarded" for rule in pack.rules())
         for variable, about in pack.variables().items():
             if variable not in self.variables:
                 raise Failure(f"the pack {name} needs {about}; add --var {variable}=VALUE")
 
-    def use_draft(self, text: str) -> None:
-        self.policy = DRAFT
+    def use_draft(self, text: str, *, scans: bool) -> None:
+        self.policy, self.scans, self.passes_tools_on = DRAFT, scans, True
         _create(self.draft_path, text)
 
     def write(self) -> None:
@@ -103,9 +114,11 @@ class FirstConfig:
             contained = is_contained([program, *command[1:]], self.backend.get("env"))
             settings += _CONTAINED if contained else _NOT_CONTAINED
         if self.policy != "none":
-            settings += _PAST
+            settings += _PAST.format(scan=_SCAN * self.scans, rules=", ".join(KEY_RULES))
         return _CONFIG.format(
             listen=_yaml({"listen": self.listen})[:-1],
+            admin=json.dumps(self.admin),
+            unguarded=", unguarded" * self.passes_tools_on,
             token=self.token_line,
             store=STORE,
             settings=textwrap.indent(settings, "    ")[:-1],
@@ -122,7 +135,12 @@ class FirstConfig:
 
 def recognise(tools: dict[str, Json], server: Json) -> tuple[str, Pack] | None:
     """Only a pack that fits in every tool and argument: a near miss may mean other things."""
-    packs = {name: load_pack(path, Sources())[0] for name, path in shipped().items()}
+    # Compiling every pack would take a second, and one that names none of the tools cannot fit.
+    packs = {
+        name: load_pack(path, Sources())[0]
+        for name, path in shipped().items()
+        if not tools.keys().isdisjoint(_TOOL.findall(path.read_text("utf-8")))
+    }
     for name, pack in packs.items():
         if why := fit.unfit_release(pack, tools, server):
             raise Failure(f"the pack {name} is for this server, but {why}")

@@ -31,12 +31,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="where the gateway is to serve MCP; default: %(default)s",
     )
     parser.add_argument(
+        "--admin",
+        default="127.0.0.1:9464",
+        metavar="HOST:PORT",
+        help="where it is to serve the console, the admin API and metrics; default: %(default)s",
+    )
+    parser.add_argument(
         "--try",
         dest="trial",
         action="store_true",
         help="if no shipped pack fits, draft one by writing a scratch item, and probe it",
     )
     consent.add_yes(parser, "with --try: write to the store without asking")
+    probe.add_writes(parser)
     for flag, form, about in (
         ("--env", "NAME=VALUE", "an environment variable for the command"),
         (
@@ -59,7 +66,7 @@ async def run(args: argparse.Namespace) -> int:
     backend, variables = _backend(args), _pairs("--var", args.var, "=")
     require_new(args.config)
     token, line = new_token("agent")
-    first = FirstConfig(args.config, args.listen, line, backend)
+    first = FirstConfig(args.config, args.listen, args.admin, line, backend)
     config, draft = first.checked(), None
     async with connect(STORE, config.settings.stores[STORE], config.base) as client:
         if not (tools := await first_contact(client)):
@@ -71,7 +78,7 @@ async def run(args: argparse.Namespace) -> int:
         else:
             require_new(first.draft_path)
             draft = await _try(client, tools, args) if args.trial else Draft(guessed_draft(tools))
-            first.use_draft(draft.text)
+            first.use_draft(draft.text, scans=draft.scans)
     first.write()
 
     passed, commands = True, [f"probe{{}} {STORE}", "serve{}"]
@@ -81,7 +88,7 @@ async def run(args: argparse.Namespace) -> int:
             print(logs.printable(f"The pack does not name, and so refuses: {', '.join(names)}."))
     elif draft:
         _print_draft(first, draft, tools)
-        passed = await _probe(first.path, draft) if args.trial else True
+        passed = await _probe(first.path, draft, args.writes) if args.trial else True
         tested = args.trial and passed
         commands = commands[1:] if tested else [f"call{{}} {STORE} TOOL JSON", *commands]
     flag = "" if first.path == Path("gateway.yaml") else f" -c {shlex.quote(str(first.path))}"
@@ -91,7 +98,7 @@ async def run(args: argparse.Namespace) -> int:
 
 
 async def _try(client: Client, tools: dict[str, Json], args: argparse.Namespace) -> Draft:
-    probe.ask_to_write([WARNING, RACES], yes=args.yes)
+    probe.ask_to_write([WARNING.format(writes=args.writes), RACES], yes=args.yes)
     drafter = Drafter(client, tools, probe.say)
     try:
         with explained(client):
@@ -108,19 +115,27 @@ def _print_draft(first: FirstConfig, draft: Draft, tools: dict[str, Json]) -> No
     )
     if draft.in_force:
         print(logs.printable(f"These have a rule: {', '.join(draft.in_force)}."))
-    if len(draft.in_force) < len(tools):
-        other = "other " if draft.in_force else ""
-        print(f"Every {other}tool is refused until you confirm its rule there.")
-    if not draft.in_force and not draft.problem:
-        print("`init --try` drafts from what the server really does, instead of guessing.")
+    else:
+        print("Every tool is refused until you confirm its rule there.")
+        if not draft.problem:
+            print("`init --try` drafts from what the server really does, instead of guessing.")
+    if draft.lost:
+        print(
+            f"\nThe other {len(tools) - len(draft.in_force)} are refused. To bring one back, put "
+            f"its line below in place of its name's line in\n{first.draft_path}. `bulk` locks the "
+            "whole store, and needs the right `admin` in the config's `may`.\nFor a tool that "
+            "cannot touch the memory, write `{kind: unguarded}` instead."
+        )
+    for why, lines in draft.lost.items():
+        print(f"\n{why}:", *(f"  {logs.printable(line)}" for line in lines), sep="\n")
 
 
-async def _probe(path: Path, draft: Draft) -> bool:
+async def _probe(path: Path, draft: Draft, writes: int) -> bool:
     if draft.problem:
         print(f"{draft.problem} So the draft could not be probed.")
         return False
     sys.stdout.flush()
-    found = await Probe(load(path), STORE, probe.say).run()
+    found = await Probe(load(path), STORE, probe.say, writes).run()
     probe.print_table(STORE, found)
     return found.passed
 

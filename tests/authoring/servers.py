@@ -4,43 +4,33 @@ from unittest.mock import patch
 
 from gateway.cli import init
 from tests.cli.commands import invoke
+from tests.policies import servers
 from tests.support.installed import UNKNOWN
-from tests.support.processes import NPM_BIN, ROOT, TOOLS
+
+_SHIPPED = {
+    "server-memory": servers.graph,
+    "server-filesystem": servers.files,
+    "memory-bank": servers.bank,
+    "mcp-memory-libsql": servers.libsql,
+    "memory-tool": servers.memory_tool,
+    "basic-memory": servers.basic_memory,
+    "mcp-memory-service": servers.memory_service,
+    "serena-agent": servers.serena,
+    "mempalace": servers.mempalace,
+    "chroma-mcp": servers.chroma,
+}
 
 
 def backend_of(server, home):
     (data := home / "data").mkdir(parents=True)
-    (home / ".cache").mkdir()
-    if server == "mcp-memory-service":
-        (home / ".cache/mcp_memory").symlink_to(TOOLS / "mcp-memory-service/cache/mcp_memory")
+    store = _SHIPPED[server](data) if server in _SHIPPED else _unknown(server, data)
+    return servers.backend_of(store | {"env": {"HOME": home} | store.get("env", {})})
+
+
+def _unknown(server, data):
     graph = {"MEMORY_FILE_PATH": data / "memory.jsonl"}
     npm, python = UNKNOWN / "npm/node_modules/.bin", UNKNOWN / server / "bin/python"
     command, env = {
-        "server-memory": ([NPM_BIN / "mcp-server-memory"], graph),
-        "server-filesystem": ([NPM_BIN / "mcp-server-filesystem", data], {}),
-        "memory-bank": ([NPM_BIN / "mcp-server-memory-bank"], {"MEMORY_BANK_ROOT": data}),
-        "mcp-memory-libsql": ([NPM_BIN / "mcp-memory-libsql"], {"LIBSQL_URL": f"file:{data}/db"}),
-        "memory-tool": (
-            [TOOLS / "memory-tool/bin/python", ROOT / "tests/policies/memory_tool_server.py", data],
-            {},
-        ),
-        "basic-memory": (
-            [TOOLS / "basic-memory/bin/basic-memory", "mcp"],
-            {
-                "HF_HUB_OFFLINE": "1",
-                "BASIC_MEMORY_AUTO_UPDATE": "false",
-                "BASIC_MEMORY_NO_PROMOS": "1",
-            },
-        ),
-        "mcp-memory-service": (
-            [TOOLS / "mcp-memory-service/bin/memory", "server"],
-            {
-                "MCP_MEMORY_STORAGE_BACKEND": "sqlite_vec",
-                "MCP_MEMORY_USE_ONNX": "1",
-                "MCP_MEMORY_ONNX_ALLOW_DOWNLOAD": "0",
-                "HF_HUB_OFFLINE": "1",
-            },
-        ),
         "mcp-memory-keeper": ([npm / "mcp-memory-keeper"], {"DATA_DIR": data}),
         "mcp-knowledge-graph": ([npm / "mcp-knowledge-graph"], graph),
         "agent-recall": ([python, "-m", "agent_recall.mcp_server"], {}),
@@ -53,8 +43,7 @@ def backend_of(server, home):
         # when buffered, half a printed line can come before a reply, which is then lost.
         "simplecontext": ([python, "-m", "simplecontext.simplecontext"], {"PYTHONUNBUFFERED": 1}),
     }[server]
-    env = {name: str(value) for name, value in (env | {"HOME": home}).items()}
-    return {"command": [*map(str, command)], "env": env}
+    return {"command": command, "env": env}
 
 
 async def init_by_trial(directory, backend, *flags):

@@ -44,11 +44,13 @@ async def test_a_known_server_gets_a_config_that_guards_it(tmp_path, http):
         assert (made.outcome, made.report["items"][0]["key"]) == ("applied", "a")
         again = await agent.call("write_file", path="a", content="2")
         assert again.outcome == "precondition_required"
+        secret = await agent.call("write_file", path="b", content="sk_" + "live_" + "a1B2c3D4" * 3)
+        assert (secret.outcome, "`api_key`" in secret.text) == ("forbidden", True)
 
 
 async def test_the_config_keeps_history_listens_where_asked_and_takes_a_new_token(tmp_path):
     command = ("--", NPM_BIN / "mcp-server-filesystem", tmp_path)
-    done = await init(tmp_path, "--listen", "[::1]:9000", *command)
+    done = await init(tmp_path, "--listen", "[::1]:9000", "--admin", "[::1]:9001", *command)
     assert '"url": "http://[::1]:9000/mcp"' in done.stdout
     printed = (await cli("token", "new", "bob")).stdout.splitlines(keepends=True)
     line = next(each for each in printed if "principal: bob" in each)
@@ -58,7 +60,8 @@ async def test_the_config_keeps_history_listens_where_asked_and_takes_a_new_toke
     assert [each.principal for each in settings.auth.tokens] == ["agent", "bob"]
     store = settings.stores["memory"]
     assert (str(settings.listen), store.merge, store.contained) == ("[::1]:9000", True, True)
-    assert store.history.keep == 30 * 86400
+    assert (store.history.keep, store.history.scan) == (30 * 86400, 300)
+    assert str(settings.admin.listen) == "[::1]:9001"
 
 
 async def test_a_command_that_hides_what_it_runs_is_not_contained(tmp_path):
@@ -100,7 +103,7 @@ async def test_a_draft_refuses_every_tool_until_its_guesses_are_confirmed(backen
 
     pack = tmp_path / "memory.pack.yaml"
     pack.write_text(pack.read_text().replace("#? ", ""))
-    probed = await cli("probe", "-c", tmp_path / "gateway.yaml", "memory", "--yes")
+    probed = await cli("probe", "-c", tmp_path / "gateway.yaml", "memory", "--yes", "--writes", 8)
     assert probed.returncode == 0, probed.stderr
 
 
@@ -132,6 +135,7 @@ async def test_nothing_is_overwritten(backend, tmp_path, mine):
         (("--url", "memory.test"), "stores.memory.url: must be a URL"),
         (("--", sys.executable, "-c", "exit('set DATA_DIR')"), "says: set DATA_DIR"),
         (("--", "node", "-e", "require('better-sqlite9')"), "Error: Cannot find module"),
+        (("--admin", "9464:", "--url", "http://127.0.0.1/"), "admin.listen: "),
         (("--listen", "8o8o", "--url", "http://127.0.0.1/"), "listen: "),
     ],
 )

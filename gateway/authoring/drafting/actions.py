@@ -32,6 +32,7 @@ class Verb(Enum):
 
 _VERBS = {word: verb for verb in Verb for word in verb.value.split()}
 _NO_NOUNS = {"batch", "multiple", "many", "by", "id", "name", "key", "text", "to", "from", "mcp"}
+_SWITCHES = {"activate", "switch"}  # Even if it is marked as a read, it changes what others see.
 _SELECTORS = ("action", "operation", "op", "command")
 
 # Each matches a name in snake case, the likeliest first.
@@ -80,7 +81,8 @@ class Action:
         self.definition, self.selector = definition, selector
         self.arguments = Arguments(definition)
         self.words = [*words(self.tool), *words(" ".join(selector.values()))]
-        self.marked_read_only = member(definition, "annotations").get("readOnlyHint") is True
+        hinted = member(definition, "annotations").get("readOnlyHint") is True
+        self.marked_read_only = hinted and _SWITCHES.isdisjoint(self.words)
         self.verb = self._verb()
         nouns = {stem(word) for word in self.words if word not in _VERBS and word not in shared}
         self.nouns = nouns - _NO_NOUNS

@@ -72,7 +72,7 @@ def guessed_draft(tools: dict[str, Json], note: str = "") -> str:
     head = (
         f"# A draft, guessed from names and schemas. {note}\n" if note else _HEAD
     ) + HOW_TO_CONFIRM
-    return page(head, [ISOLATION, lookup], rules, _probe(actions, makers, reader), tools)
+    return page(head, [ISOLATION, lookup], rules, [_probe(actions, makers, reader)], tools)
 
 
 def _likeliest_reader(actions: list[Action], maker: Action | None) -> Action | None:

@@ -10,7 +10,17 @@ from gateway.authoring.drafting.arguments import FILLER, name_of
 from gateway.authoring.drafting.cel import EACH, Slot
 
 _ANY_ITEM = {"memory", "item", "entry"}
+# Words in the name of a write that mark it as the memory's own; the surer ones first.
+_MEMORY = ({"memory", "remember"}, {"note", "entity", "fact", "observation", "drawer", "document"})
+_MAKES = (Verb.CREATE, Verb.UPSERT, Verb.APPEND)
 _HARMLESS = re.compile("confirm|reason")  # what else a delete may require
+
+
+def main_writes(actions: list[Action]) -> list[Action]:
+    """The tools that are named like the one with which an agent stores a memory."""
+    writes = [each for each in actions if each.verb in _MAKES and each.value]
+    named = ([a for a in writes if words & {*map(stem, a.words)}] for words in _MEMORY)
+    return next(filter(None, named), [])
 
 
 def creators(actions: list[Action]) -> list[Action]:
@@ -29,9 +39,12 @@ def creators(actions: list[Action]) -> list[Action]:
         titled = name == "title" and action.arguments.leaves[action.key].required
         return any(titled or name == stem(name_of(each.key or ())) for each in readers)
 
-    makes = (Verb.CREATE, Verb.UPSERT, Verb.APPEND)
-    found = [each for each in actions if each.verb in makes and each.value and safe(each)]
-    return sorted(found, key=lambda a: (a.verb is Verb.APPEND, not a.key, EACH in (a.key or ())))
+    found = [each for each in actions if each.verb in _MAKES and each.value and safe(each)]
+    main = main_writes(actions)
+    return sorted(
+        found,
+        key=lambda a: (a not in main, a.verb is Verb.APPEND, not a.key, EACH in (a.key or ())),
+    )
 
 
 def _names_new_item(action: Action) -> bool:

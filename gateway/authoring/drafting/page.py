@@ -1,5 +1,6 @@
 """Lays a draft out as YAML. Nothing that a server says gets out of a comment or a string."""
 
+import math
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -32,7 +33,7 @@ def page(
     head: str,
     before: list[Part],
     tools: dict[str, list[Part]],
-    after: Part,
+    after: list[Part],
     definitions: dict[str, Json],
 ) -> str:
     lines = [head]
@@ -46,7 +47,15 @@ def page(
             shown = Part([case.value], case.sure, case.notes) if several and case.value else case
             lines += [f"    {line}" for line in shown.lines()]
         lines.append("")
-    return "\n".join([*lines, *after.lines(), ""])
+    for part in after:
+        lines += [*part.lines(), ""]
+    return "\n".join(lines)
+
+
+def one_line(name: str, rule: Any) -> str:
+    """A tool's whole entry under `tools`."""
+    text = yaml.safe_dump({name: rule}, sort_keys=False, width=math.inf, default_flow_style=True)
+    return text.strip()[1:-1]
 
 
 def _heading(name: str) -> list[str]:

@@ -47,7 +47,7 @@ def locate(result: Json, marker: str, key: str) -> Place | None:
     text = result_text(result)
     if result.get("isError"):
         return None
-    for way, containers, value in _scalars(data_of(result)):
+    for way, containers, value in scalars(data_of(result)):
         if isinstance(value, str) and marker in value and value != text:
             return _place(way, containers, key)
     return Place("text") if marker in text else None
@@ -68,15 +68,15 @@ def _place(way: Slot, containers: list[Any], key: str) -> Place | None:
     return Place(cel.pick("data", way[: start - 1]), way[start - 1 :])
 
 
-def _scalars(
+def scalars(
     value: Any, way: Slot = (), containers: tuple[Any, ...] = ()
 ) -> Iterator[tuple[Slot, list[Any], Any]]:
     if isinstance(value, dict):
         for name, each in value.items():
-            yield from _scalars(each, (*way, name), (*containers, value))
+            yield from scalars(each, (*way, name), (*containers, value))
     elif isinstance(value, list):
         for each in value:
-            yield from _scalars(each, (*way, EACH), (*containers, value))
+            yield from scalars(each, (*way, EACH), (*containers, value))
     else:
         yield way, [*containers], value
 
@@ -84,7 +84,7 @@ def _scalars(
 def assigned_keys(result: Json) -> list[str]:
     """CEL for each thing in a write's result that looks like the new item's id."""
     found = []
-    for way, _, value in _scalars(data_of(result)):
+    for way, _, value in scalars(data_of(result)):
         if way and EACH not in way and _ID_FIELD.fullmatch(way[-1]) and type(value) in (str, int):
             source = cel.pick("data", way)
             found.append(source if isinstance(value, str) else f"string(int({source}))")

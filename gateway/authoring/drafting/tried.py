@@ -7,14 +7,14 @@ import yaml
 from pydantic import ValidationError
 
 from gateway.authoring.client import Client, Say
-from gateway.authoring.drafting import cel, guesses, replies
+from gateway.authoring.drafting import cel, guesses, listing, replies
 from gateway.authoring.drafting.actions import Action, Verb, actions_of, is_scope, stem
 from gateway.authoring.drafting.arguments import name_of
 from gateway.authoring.drafting.cel import EACH
 from gateway.authoring.drafting.content import Content
 from gateway.authoring.drafting.effects import Writes, confirmations
 from gateway.authoring.drafting.naming import Naming, argument, batch_of, creators
-from gateway.authoring.drafting.page import Part, page
+from gateway.authoring.drafting.page import Part, one_line, page
 from gateway.authoring.drafting.recipes import Recipes
 from gateway.authoring.drafting.rules import WriteRule, each_item, only
 from gateway.authoring.drafting.trial import Found, Item, Search
@@ -27,7 +27,7 @@ _MOST_CREATORS = 3
 WARNING = (
     f"The trial makes an item named {PREFIX}..., calls the server's reads, and aims each write "
     "that can name an item at that one. The probe then makes two more, and writes to each about "
-    "200 times. They are deleted if the server has a tool for it, and otherwise LEFT."
+    "{writes} times. They are deleted if the server has a tool for it, and otherwise LEFT."
 )
 _HEAD = """\
 # A draft from a trial on a scratch item. docs/drafting.md says what a trial cannot see.
@@ -40,6 +40,9 @@ class Draft:
     text: str
     in_force: list[str] = field(default_factory=list)  # the tools that have a rule
     problem: str = ""  # why a trial gave it no `probe`
+    # By the reason why they have no rule, the line that would give each of the other tools one.
+    lost: dict[str, list[str]] = field(default_factory=dict)
+    scans: bool = False
 
 
 class Drafter:
@@ -76,6 +79,7 @@ class Drafter:
             await writes.change()
             current = await writes.look()
             reads = {each: await _read(item, each) for each in self._actions if each.reads}
+            listed = await listing.listings(found, self._actions)
             written = {
                 stem(name_of(slot))
                 for tried in writes.tried.values()
@@ -88,7 +92,9 @@ class Drafter:
                 await (writes.delete() if writes else self._tidy(item, search))
             if item.may_exist or (writes and writes.strays):
                 self.left.append(item.name)
-        return self._draft(found, writes, Content(found.reader, written), reads, current)
+        content = Content(found.reader, written)
+        scan = listing.drafted_scan(found, content, listed, current)
+        return self._draft(found, writes, content, reads, current, scan)
 
     async def _tidy(self, item: Item, search: Search) -> None:
         """Without a lookup, a read that showed the item must do for proof that it is there."""
@@ -108,6 +114,7 @@ class Drafter:
         content: Content,
         reads: dict[Action, Json | None],
         current: object,
+        scan: Part,
     ) -> Draft:
         naming, reader = found.item.naming, found.reader
         drafted = (WriteRule(t, naming, content, exact=writes.exact) for t in writes.tried.values())
@@ -131,10 +138,34 @@ class Drafter:
         probe = recipes.probe()
         problem = "" if probe else "No tool was seen to replace what an item holds."
         notes = [problem or "How `coherence-gateway probe` uses a scratch item, `name`."]
-        after = Part(probe and {"probe": probe}, True, notes)
+        after = [scan, Part(probe and {"probe": probe}, True, notes)]
         text = page(_HEAD + guesses.HOW_TO_CONFIRM, before, tools, after, self._tools)
         in_force = [name for name, parts in tools.items() if any(part.sure for part in parts)]
-        return Draft(text, in_force, problem)
+        lost: dict[str, list[str]] = {}
+        for name, parts in tools.items():
+            if name not in in_force:
+                action = next(each for each in self._actions if each.tool == name)
+                lost.setdefault(_why_lost(found, action), []).append(
+                    _way_back(found, action, parts)
+                )
+        return Draft(text, in_force, problem, lost, scan.sure)
+
+
+def _why_lost(found: Found, action: Action) -> str:
+    if action.seems_to_read():
+        return "They seem to read, but the trial could not see that they only do"
+    if action.verb is None:
+        return "Their names do not say whether they read or write"
+    if found.item.naming.may_change(action, found.reader.action):
+        return "The trial could not tell what they do to an item"
+    return "They could reach other things than the scratch item, so they were not called"
+
+
+def _way_back(found: Found, action: Action, guessed: list[Part]) -> str:
+    """A guess for a write to some other thing would look up the wrong item. `bulk` is safe."""
+    own = action.seems_to_read() or found.item.naming.may_change(action, found.reader.action)
+    rule = guessed[0].value if own and len(guessed) == 1 else None
+    return one_line(action.tool, rule or {"kind": "bulk"})
 
 
 def _unloadable(text: str) -> str:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from gateway.authoring import fit
 from gateway.authoring.client import Client, Say, connect, first_contact, overheard
+from gateway.authoring.coverage import Coverage
 from gateway.authoring.probe.evidence import Evidence
 from gateway.authoring.probe.own_gateway import own_gateway
-from gateway.authoring.probe.questions import QUESTIONS, WRITERS, WRITES, Trial, Vandal, Verdict
+from gateway.authoring.probe.questions import QUESTIONS, WRITERS, Operator, Trial, Verdict, titles
 from gateway.authoring.probe.scratch import PREFIX, Scratch, Stuck
 from gateway.cel.expression import ExpressionError
 from gateway.config.load import Config
@@ -28,17 +29,20 @@ _SETBACKS = (Stuck, ExpressionError, UpstreamError)
 
 @dataclass
 class Findings:
-    direct: dict[str, Verdict]  # by the question's letter
+    questions: dict[str, str]  # by letter, as the answers are
+    direct: dict[str, Verdict]
     guarded: dict[str, Verdict]
     left: list[str]  # the scratch items that are still in the store
+    tools: Coverage
+    missing: str | None  # the memory's main write, if the pack does not guard it
     passed: bool
 
 
 class Probe:
     """Raises Failure if the store cannot be probed. `say` is told of each step."""
 
-    def __init__(self, config: Config, store: str, say: Say) -> None:
-        self._say = say
+    def __init__(self, config: Config, store: str, say: Say, writes: int) -> None:
+        self._say, self._writes, self._titles = say, writes, titles(writes)
         self._config, self._store, self._settings = config, store, config.settings.stores[store]
         if store not in config.packs:
             raise Failure(f"the store {store} has no pack, so nothing is guarded; name one")
@@ -66,7 +70,7 @@ class Probe:
         fate = "removes them" if self._steps.remove else "LEAVES them, as the pack has no `remove`"
         lines = [
             f"The probe makes two items named {PREFIX}... in the store {self._store}, writes "
-            f"to each about {WRITES} times, and {fate}.",
+            f"to each about {self._writes} times, and {fate}.",
             RACES,
         ]
         if self._settings.command:
@@ -81,7 +85,9 @@ class Probe:
         finally:
             left = await self._clean_up()
         passed = not self._faults and all(answer.ok is not False for answer in guarded.values())
-        return Findings(direct, guarded, left, passed)
+        tools = Coverage.of(self._pack, self._tools)
+        missing = tools.missing_main_write(self._tools)
+        return Findings(self._titles, direct, guarded, left, tools, missing, passed and not missing)
 
     async def _directly(self) -> dict[str, Verdict]:
         async with AsyncExitStack() as stack:
@@ -97,9 +103,10 @@ class Probe:
             return await self._column(DIRECTLY, (agents * WRITERS)[:WRITERS])
 
     async def _through_the_gateway(self) -> dict[str, Verdict]:
-        async with own_gateway(self._config, self._store, self._pack) as (agents, vandal):
+        gateway = own_gateway(self._config, self._store, self._pack, self._items[0])
+        async with gateway as (agents, operator):
             with overheard("gateway.stores.store", 100) as records:
-                answers = await self._column(GUARDED, agents, vandal)
+                answers = await self._column(GUARDED, agents, operator)
         errors = filter(None, (getattr(each, "expression_error", None) for each in records))
         for error in {error.expression: error for error in errors}.values():
             self._faults += 1
@@ -121,18 +128,21 @@ class Probe:
         return connect(self._store, self._settings, self._config.base)
 
     async def _column(
-        self, label: str, agents: list[Client], vandal: Vandal | None = None
+        self, label: str, agents: list[Client], operator: Operator | None = None
     ) -> dict[str, Verdict]:
         item = Scratch(self._pack, self._settings.vars, self._tools)
         self._items.append(item)
-        trial = Trial(item, agents, self._progress, vandal)
+        trial = Trial(item, agents, self._progress, self._writes, operator)
         answers = dict.fromkeys(QUESTIONS, Verdict(False, "not measured"))
         try:
             await trial.begin()
-            for letter, (title, ask) in QUESTIONS.items():
-                self._say(f"{label}: {letter}. {title}")
+            for letter, (_, ask) in QUESTIONS.items():
+                self._say(f"{label}: {letter}. {self._titles[letter]}")
                 answers[letter] = await ask(trial)
-            await item.remove(agents[0])
+            if operator:  # The last question needs the item that was made directly.
+                await item.remove(agents[0])
+                with suppress(*_SETBACKS):
+                    await operator.other.remove(operator.around)
         except _SETBACKS as error:
             # An unguarded server may break under the race, and that is a finding.
             self._faults += label == GUARDED

@@ -2,16 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from gateway.authoring.client import Client
 from gateway.authoring.probe.scratch import Reply, Scratch, Stuck
 from gateway.cel.expression import ExpressionError
+from gateway.failure import Failure
 from gateway.wire.jsontext import Json
 
-WRITERS, WRITES = 8, 200
+WRITERS = 8
+WRITES, MOST_WRITES = 200, 1000  # A word has three digits.
 _SAMPLES = 5
 _MOST_REFUSALS = 200  # in a row, of all writers together
 _RETRIED = ("", "conflict", "busy", "unavailable")
@@ -24,13 +26,18 @@ class Verdict:
     facts: Json = field(default_factory=dict)
 
 
-class Vandal(Protocol):
-    """An agent of the gateway, all of whose writes can be reverted."""
+class Operator(Protocol):
+    """What only the operator of the probe's gateway can do."""
 
-    client: Client
+    vandal: Client  # an agent, all of whose writes can be reverted
+    around: Client  # straight to the gateway's own copy of the server
+    other: Scratch  # an item that the gateway has never written
 
     async def revert(self, *, dry_run: bool) -> list[str]:
         """Why each item that is left, is."""
+
+    async def scan(self) -> tuple[int, Collection[str]]:
+        """How many items had changed, and the revision of each item. Raises Failure."""
 
 
 class Trial:
@@ -41,9 +48,11 @@ class Trial:
         item: Scratch,
         agents: list[Client],
         progress: Callable[[str], None],
-        vandal: Vandal | None,
+        writes: int,
+        operator: Operator | None,
     ) -> None:
-        self._item, self._agents, self._progress, self._vandal = item, agents, progress, vandal
+        self._item, self._agents, self._progress = item, agents, progress
+        self._writes, self._operator = writes, operator
         self._alice, self._bob = agents[:2]
 
     async def begin(self) -> None:
@@ -130,12 +139,12 @@ class Trial:
                 return False
             acknowledged.append(word)
             refusals = 0
-            self._progress(f"{len(acknowledged)} of {WRITES} acknowledged")
+            self._progress(f"{len(acknowledged)} of {self._writes} acknowledged")
             return True
 
         async def add_words(index: int) -> None:
             agent = self._agents[index]
-            for word in (f"w-{number:03}" for number in range(index, WRITES, WRITERS)):
+            for word in (f"w-{number:03}" for number in range(index, self._writes, WRITERS)):
                 if not await settled(agent, word):
                     async with turn:
                         while not await settled(agent, word):
@@ -153,7 +162,7 @@ class Trial:
         read, _ = await self._item.wait_for(self._alice, acknowledged[-1], wait)
         kept = len(set(acknowledged) & set(self._item.words(read)))
         facts = {"acknowledged": len(acknowledged), "kept": kept}
-        return Verdict(kept == WRITES, f"{kept} of {len(acknowledged)}", facts)
+        return Verdict(kept == self._writes, f"{kept} of {len(acknowledged)}", facts)
 
     async def _add(self, agent: Client, word: str) -> bool:
         item = self._item
@@ -171,34 +180,56 @@ class Trial:
         return not reply.refused
 
     async def damage_undone(self) -> Verdict:
-        item, vandal = self._item, self._vandal
-        if not vandal:
+        item, operator = self._item, self._operator
+        if not operator:
             return Verdict(None, "not asked")
         if not any(lookup.restore for lookup in item.pack.lookups()):
             lacks = "`restore`" if item.pack.lookups() else "lookup"
             return Verdict(None, f"no: the pack has no {lacks}", {"restores": []})
-        read = (await item.read(vandal.client)).accepted()
+        read = (await item.read(operator.vandal)).accepted()
         words = sorted(item.words(read))
-        (await item.correct(vandal.client, "w-damage", read)).accepted()
-        if cannot := await vandal.revert(dry_run=True):
+        (await item.correct(operator.vandal, "w-damage", read)).accepted()
+        if cannot := await operator.revert(dry_run=True):
             return Verdict(None, f"no: {cannot[0]}", {"restores": []})
-        if wrong := await self._put_back(vandal, words):
+        if wrong := await self._put_back(operator, words):
             return Verdict(False, f"no: {wrong}", {"restores": []})
         restores = ["overwrite"]
         if not item.steps.remove:
             return Verdict(True, "yes: an overwrite", {"restores": restores})
-        await item.remove(vandal.client)
-        if cannot := await vandal.revert(dry_run=True):
+        await item.remove(operator.vandal)
+        if cannot := await operator.revert(dry_run=True):
             facts = {"restores": restores, "why": cannot[0]}
             return Verdict(True, "yes: an overwrite, but not all of a delete", facts)
         item.may_exist = True
-        if wrong := await self._put_back(vandal, words):
+        if wrong := await self._put_back(operator, words):
             return Verdict(False, f"not a delete: {wrong}", {"restores": restores})
         return Verdict(True, "yes: an overwrite, and a delete", {"restores": [*restores, "delete"]})
 
-    async def _put_back(self, vandal: Vandal, words: list[str]) -> str | None:
+    async def change_found(self) -> Verdict:
+        if not (operator := self._operator):
+            return Verdict(None, "not asked")
+        if not self._item.pack.scan:
+            return Verdict(None, "no: the pack has no `scan`")
+        if not (item := operator.other).may_exist:
+            return Verdict(None, "not measured")
+        try:
+            await operator.scan()
+            read = (await item.read(operator.around)).accepted()
+            (await item.correct(operator.around, "w-around", read)).accepted()
+            await item.showing(operator.around, "w-around")
+            changed, revisions = await operator.scan()
+        except Failure as failure:
+            return Verdict(False, f"no: {failure}")
+        given = (await item.read(self._alice)).accepted().revisions.split(",")
+        if not changed:
+            return Verdict(False, "no: the scan missed it")
+        if not any(each in revisions for each in given):
+            return Verdict(False, "no: the scan and a read give it different revisions")
+        return Verdict(True, "yes")
+
+    async def _put_back(self, operator: Operator, words: list[str]) -> str | None:
         """What went wrong, if anything."""
-        if left := await vandal.revert(dry_run=False):
+        if left := await operator.revert(dry_run=False):
             return left[0]
         read = (await self._item.read(self._alice)).accepted()
         return None if sorted(self._item.words(read)) == words else "it holds something else"
@@ -210,11 +241,17 @@ def _told(reply: Reply) -> str:
     return "the loser is told" + ("" if reply.result.get("isError") else ", in text only")
 
 
+def titles(writes: int) -> dict[str, str]:
+    """By each question's letter."""
+    return {letter: title.format(writes=writes) for letter, (title, _) in QUESTIONS.items()}
+
+
 QUESTIONS: dict[str, tuple[str, Callable[[Trial], Awaitable[Verdict]]]] = {
     "a": ("Two corrections from one read", Trial.different_values),
     "b": ("Both write the same value", Trial.same_value),
     "c": ("Another reader sees a write", Trial.visibility),
     "d": ("Can tell a no-op from a drop", Trial.dropped_write),
-    "e": (f"Kept of {WRITES} concurrent writes", Trial.concurrent_writes),
+    "e": ("Kept of {writes} concurrent writes", Trial.concurrent_writes),
     "f": ("A revert undoes damage", Trial.damage_undone),
+    "g": ("A change around it is found", Trial.change_found),
 }

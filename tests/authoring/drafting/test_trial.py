@@ -1,6 +1,7 @@
 """`init --try` drafts from what a server does, and touches nothing but its own item."""
 
 import json
+import re
 from itertools import count
 
 import pytest
@@ -9,11 +10,22 @@ import yaml
 from gateway.authoring.client import connect
 from gateway.authoring.drafting.guesses import guessed_draft
 from gateway.authoring.drafting.tried import Drafter
+from gateway.config.load import load
 from gateway.config.settings import Backend
 from gateway.failure import Failure
 from tests.authoring.servers import backend_of, init_by_trial
+from tests.policies.probing import scanned
 from tests.support.backend import failure, result
 from tests.support.processes import cli
+
+SHORT = ("--yes", "--writes", 8)
+
+
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    """None of these servers shows a write late, or a clock in its replies."""
+    monkeypatch.setattr("gateway.authoring.drafting.trial._PAUSES", (0,))
+    monkeypatch.setattr("gateway.authoring.drafting.trial._TICK", 0)
 
 
 def tool(name, *arguments, **more):
@@ -40,15 +52,15 @@ async def draft_for(backend):
     return yaml.safe_load(draft.text), draft, drafter.left
 
 
-async def test_a_real_server_gets_a_pack_that_passes_merges_and_leaves_its_data(
-    tmp_path, serve, few_writes
-):
+async def test_a_real_server_gets_a_pack_that_passes_merges_and_leaves_its_data(tmp_path, serve):
     store = backend_of("server-memory", tmp_path / "home")
     mine = {"type": "entity", "name": "Ada", "entityType": "person", "observations": ["a", "b"]}
     (file := tmp_path / "home/data/memory.jsonl").write_text(json.dumps(mine))
-    status, printed = await init_by_trial(tmp_path, store, "--yes")
+    status, printed = await init_by_trial(tmp_path, store, *SHORT)
     assert (status, json.loads(file.read_text())) == (0, mine), printed
     assert "yes: an overwrite" in printed
+    assert re.search(r"is found +not asked +yes\n", printed)
+    assert load(tmp_path / "gateway.yaml").settings.stores["memory"].history.scan == 300
 
     past = {"policy": "memory.pack.yaml", "history": {}, "merge": True}
     gateway = await serve(store | past)
@@ -106,24 +118,77 @@ def numbered(backend):
 
 
 async def test_ids_and_counters_are_found_and_no_other_thing_is_touched(
-    backend, numbered, tmp_path, serve, few_writes
+    backend, numbered, tmp_path, serve
 ):
-    status, printed = await init_by_trial(tmp_path, {"url": backend.url}, "--yes")
+    status, printed = await init_by_trial(tmp_path, {"url": backend.url}, *SHORT)
     assert status == 0, printed
     assert called(backend) == {"create_note", "get_note", "update_note", "delete_note"}
     assert numbered == {1: {"id": 1, "title": "Mine", "body": "kept", "views": 0}}
     text = (tmp_path / "memory.pack.yaml").read_text()
     assert "Left out, as the server's own: id, views." in text
     assert text.count("# Untried.") == 8
+    assert "Tested: create_note, get_note, update_note, delete_note." in printed
+    assert "Withheld: set_profile, save_instructions, delete_project," in printed
 
     gateway = await serve(backend.store(policy="memory.pack.yaml"))
     alice = gateway.alice
     assert set(await alice.tools()) == called(backend)
     write = {"id": 1, "body": "new", "if_match": (await alice.call("get_note", id=1)).revision}
-    assert (await alice.call("update_note", **write, project="other")).outcome == "invalid"
+    untried = await alice.call("update_note", **write, title="Ours", project="other")
+    assert (untried.outcome, 'Leave out "project":' in untried.text) == ("invalid", True)
     backend.once("update_note", lambda _: result({}))  # acknowledged, and dropped
     assert (await alice.call("update_note", **write)).outcome == "not_applied"
     assert (await alice.call("update_note", **write, title="Ours")).outcome == "applied"
+
+    lost = printed[printed.index("The other 8 are refused") : printed.index("directly")]
+    assert "do not say whether they read or write:\n  get_or_create_note: {kind: bulk}\n" in lost
+    for name, rule in re.findall(r"^  (\w+):( {.*})$", lost, re.MULTILINE):
+        text = text.replace(f"\n  {name}:\n", f"\n  {name}:{rule}\n")
+    (tmp_path / "memory.pack.yaml").write_text(text)
+    gateway = await serve(backend.store(policy="memory.pack.yaml"), ledger={"url": "sqlite:///b"})
+    assert len(await gateway.alice.tools()) == len(backend.tools)
+
+
+@pytest.mark.parametrize("refuses", [False, True])
+async def test_no_draft_passes_without_the_memorys_main_write(backend, tmp_path, refuses):
+    """A server for code, whose tools for files come first."""
+    held = {"path": {}, "memory_name": {}}
+
+    def read(seen):
+        ((kind, name),) = seen.arguments.items()
+        return said(held[kind][name]) if name in held[kind] else failure("Not found")
+
+    def write(seen):
+        kind = next(iter(seen.arguments.keys() & held))
+        if refuses and kind == "memory_name":
+            return failure("No project is active")
+        held[kind][seen.arguments[kind]] = seen.arguments["content"]
+        return said("Written")
+
+    backend.tools = [
+        *(tool("create_text_file", "path", "content"), tool("read_file", "path")),
+        *(tool("write_memory", "memory_name", "content"), tool("read_memory", "memory_name")),
+        tool("activate_project", "project", annotations={"readOnlyHint": True}),
+    ]
+    backend.always |= {"create_text_file": write, "write_memory": write}
+    backend.always |= {"read_file": read, "read_memory": read}
+    status, printed = await init_by_trial(tmp_path, {"url": backend.url}, *SHORT)
+    tested = "create_text_file, read_file" if refuses else "write_memory, read_memory"
+    assert (status, f"Tested: {tested}." in printed) == (refuses, True), printed
+    assert ("write_memory seems to be the memory's main write" in printed) == refuses
+    assert "  activate_project: {kind: bulk}" in printed
+
+
+async def test_a_listing_in_pages_becomes_a_scan_of_every_item(backend, serve):
+    def listing(seen):
+        names = [*backend.notes][seen.arguments["offset"] :][:2]
+        return result({"result": json.dumps({"names": names})}) | said(json.dumps({"names": names}))
+
+    backend.tools[1] = tool("list_notes", "offset?:integer", "limit?:integer")
+    backend.always["list_notes"] = lambda seen: listing(seen) if seen.arguments else None
+    pack, _, _ = await draft_for(backend)
+    backend.notes |= dict.fromkeys("abcde", "text")
+    assert await scanned(await serve(backend.store(policy=pack, history={}))) == (5, 0, 0, 0)
 
 
 async def test_an_item_that_quotes_the_reply_for_a_missing_one_is_still_guarded(backend, serve):

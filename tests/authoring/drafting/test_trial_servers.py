@@ -9,7 +9,7 @@ pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1800)]
 PASS = (
     *("server-memory", "server-filesystem", "memory-bank", "mcp-memory-libsql", "basic-memory"),
     *("mcp-memory-keeper", "mcp-knowledge-graph", "agent-toolkit-mcp-server"),
-    *("agent-memory-mcp-server", "simplecontext"),
+    *("agent-memory-mcp-server", "simplecontext", "serena-agent"),
 )
 
 

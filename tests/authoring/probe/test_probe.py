@@ -9,8 +9,6 @@ import pytest
 import yaml
 from aiohttp import web
 
-from gateway.cli import probe as command
-from tests.cli.commands import invoke
 from tests.support.backend import result
 from tests.support.gateways import write_config
 from tests.support.processes import GATEWAY, ROOT, cli
@@ -30,7 +28,7 @@ def demo_with(path, value):
 
 def probe(tmp_path, store, *flags, **options):
     config = write_config(tmp_path / "probed.yaml", {"team": store})
-    return cli("probe", "-c", config, "team", *flags, **options)
+    return cli("probe", "-c", config, "team", "--writes", 16, *flags, **options)
 
 
 async def test_it_runs_beside_a_live_gateway_and_leaves_no_trace(serve, backend):
@@ -38,7 +36,7 @@ async def test_it_runs_beside_a_live_gateway_and_leaves_no_trace(serve, backend)
     taken = gateway.url.removeprefix("http://")
     gateway.config.write_text(gateway.config.read_text().replace("127.0.0.1:0", taken, 1))
     backend.notes["mine"] = "kept"
-    done = await cli("probe", "-c", gateway.config, "team", stdin="y\n")
+    done = await cli("probe", "-c", gateway.config, "team", "--writes", 16, stdin="y\n")
 
     assert done.returncode == 0, done.stderr
     rows = [re.split("  +", line)[1:] for line in done.stdout.splitlines() if line[1:2] == "."]
@@ -48,9 +46,13 @@ async def test_it_runs_beside_a_live_gateway_and_leaves_no_trace(serve, backend)
         ["on the first read", "on the first read"],
         ["no: one reply, change or none", "yes: `unchanged`"],
     ]
-    assert rows[4][0] != rows[4][1] == "200 of 200"
+    assert rows[4][0] != rows[4][1] == "16 of 16"
     assert rows[5] == ["not asked", "yes: an overwrite, and a delete"]
-    assert "of 200 acknowledged" in done.stderr
+    assert rows[6] == ["not asked", "yes"]
+    assert (
+        "Tested: read_note, write_note, delete_note.\nGuarded, but not tested: list_" in done.stdout
+    )
+    assert "of 16 acknowledged" in done.stderr
     assert (backend.notes, await gateway.journal()) == ({"mine": "kept"}, [])
     names = {each.arguments["name"] for each in backend.seen if each.arguments}
     assert [name[:16] for name in names] == ["coherence-probe-"] * 2
@@ -100,21 +102,35 @@ async def test_a_pack_that_lets_updates_be_lost_fails(backend, tmp_path):
         ([{**DEMO["lookup"]["restore"][0], "arguments": WRONG_TEXT}], 1, False, "no: not_applied"),
     ],
 )
-async def test_only_a_revert_that_goes_wrong_fails(
-    backend, tmp_path, few_writes, restore, status, ok, answer
-):
+async def test_only_a_revert_that_goes_wrong_fails(backend, tmp_path, restore, status, ok, answer):
     store = backend.store(policy=demo_with("lookup.restore", restore))
-    config = write_config(tmp_path / "probed.yaml", {"team": store})
-    exited, printed = await invoke(command, "-c", config, "team", "--yes", "--json")
-    found = json.loads(printed)["questions"]["f"]["gateway"]
-    assert (exited, found["ok"], backend.notes) == (status, ok, {})
+    done = await probe(tmp_path, store, "--yes", "--json")
+    found = json.loads(done.stdout)["questions"]["f"]["gateway"]
+    assert (done.returncode, found["ok"], backend.notes) == (status, ok, {})
     assert found["answer"].startswith(answer)
+
+
+@pytest.mark.parametrize(
+    ("items", "answer"),
+    [
+        ({"records": "[]"}, "does not list most of the items"),
+        ({"records": "data.names", "content": "record"}, "no: the scan missed it"),
+        ({"records": "data.notes"}, "`data.notes` failed"),
+    ],
+)
+async def test_a_scan_that_would_miss_a_change_fails(backend, tmp_path, items, answer):
+    page = {"tool": "list_notes", "items": [items | {"target": '{"key": record}'}]}
+    store = backend.store(policy=demo_with("scan.pages", [page]))
+    done = await probe(tmp_path, store, "--yes", "--json")
+    found = json.loads(done.stdout)["questions"]["g"]["gateway"]
+    assert (done.returncode, found["ok"], backend.notes) == (1, False, {})
+    assert answer in found["answer"]
 
 
 async def test_the_wait_for_a_slow_store_is_measured(backend, tmp_path):
     def slow(seen):
         if seen.arguments["text"] == "w-seen0":
-            asyncio.get_running_loop().call_later(1, backend.serve, seen)
+            asyncio.get_running_loop().call_later(0.3, backend.serve, seen)
             return result({"saved": True})
         return None
 
