@@ -12,25 +12,51 @@ lookup:
   absent: data.result.?error.orValue("") == "NOTE_NOT_FOUND"
   key: data.result.permalink
   content: data.result.content
-  # A note that has gone is made anew at the path that named it, or else where its permalink points.
+  keeps: '{"file_path": data.result.file_path}'
+  # Reads come from its database, which takes about a second to notice that a file has been saved.
+  file:
+    tool: list_memory_projects
+    arguments: '{"output_format": "json"}'
+    paths: >-
+      folders.result.projects.map(p, p.source == "local" &&
+        (target.project_id == null ? target.project in [null, p.name] :
+          target.project_id == p.external_id),
+        p.local_path + "/" + data.result.file_path)
+  # `write_note` rewrites a text and makes the file's name from the title. So a note that has gone
+  # is made under a plain name, given its exact text, and moved to its path. A version from before
+  # `keeps` has no path, and goes where its permalink and its title point. The server would put a
+  # second frontmatter before a byte order mark.
   restore:
     - when: now != null && wanted != null
       tool: edit_note
       arguments: >-
         {"identifier": target.key, "project": target.project, "project_id": target.project_id,
-          "operation": "find_replace", "find_text": now, "content": wanted}
-    - when: >-
-        now == null && wanted != null && wanted.matches(r"(?m)^title: ") &&
-        wanted.matches(r"(?m)^permalink: ")
+          "operation": "find_replace", "find_text": now,
+          "content": substitute(wanted, "^\ufeff", "")}
+    - when: &anew now == null && wanted != null
       tool: write_note
       arguments: >-
-        cel.bind(path, target.key.endsWith(".md") ? target.key :
-            substitute(wanted.split("\npermalink: ", 2)[1].split("\n", 2)[0].trim(),
-              "^" + (target.project == null ? "main" : target.project) + "/", ""),
-          {"title": substitute(wanted.split("\ntitle: ", 2)[1].split("\n", 2)[0].trim(),
-              "^['\"]|['\"]$", ""),
-            "directory": substitute(path, "/?[^/]*$", ""), "content": wanted, "overwrite": false,
+        cel.bind(name, "restoring-" + sha256(wanted).substring(0, 12),
+          {"title": name, "directory": "/", "content": "---\npermalink: " + name + "\n---\n" + name,
+            "overwrite": false, "project": target.project, "project_id": target.project_id})
+    - when: *anew
+      tool: edit_note
+      arguments: >-
+        cel.bind(name, "restoring-" + sha256(wanted).substring(0, 12),
+          {"identifier": name + ".md", "operation": "find_replace",
+            "find_text": "---\ntitle: " + name + "\ntype: note\npermalink: " + name + "\n---\n\n" + name,
+            "content": substitute(wanted, "^\ufeff", ""),
             "project": target.project, "project_id": target.project_id})
+    - when: *anew
+      tool: move_note
+      arguments: >-
+        {"identifier": "restoring-" + sha256(wanted).substring(0, 12) + ".md",
+          "destination_path": has(target.file_path) ? target.file_path :
+            target.key.endsWith(".md") ? target.key :
+            substitute(wanted.split("\npermalink: ", 2)[1].split("\n", 2)[0], "^[^/]*/|[^/]*$", "") +
+              substitute(wanted.split("\ntitle: ", 2)[1].split("\n", 2)[0].trim(),
+                r"""^['"]|['"]$|[/\\<>:"|?*]""", "") + ".md",
+          "project": target.project, "project_id": target.project_id}
     - when: now != null && wanted == null
       tool: delete_note
       arguments: >-
@@ -45,7 +71,7 @@ tools:
     - when: args.?output_format.orValue("text") == "text"
       kind: read
       items: >-
-        !text.startsWith("---\n") && !text.startsWith("---\r\n") ? [] :
+        !text.matches("^\ufeff?---\r?\n") ? [] :
           text.split("\n---", 2)[0].split("\n").filter(l, l.startsWith("permalink: "))
             .map(l, {"key": substitute(l.substring(11).trim(), "^['\"]|['\"]$", ""),
               "content": text})
@@ -99,11 +125,11 @@ tools:
         "^# [^\n]*(?i:revision conflict|already exists)|NOTE_(REVISION_CONFLICT|ALREADY_EXISTS)")
     # The server rewrites frontmatter and line ends, so only the words that follow can be foretold.
     expect: >-
-      cel.bind(content, args.content.replace("\r\n", "\n").trim(),
+      cel.bind(content, substitute(args.content, "^\ufeff", "").replace("\r\n", "\n").trim(),
         cel.bind(body, (content.startsWith("---\n") && content.contains("\n---") ?
             content.split("\n---", 2)[1] : content).trim(),
-          after.exists(k, after[k].replace("\r\n", "\n").split("\n---", 2)[1].trim() in
-            [body, content])))
+          after.exists(k, substitute(after[k].replace("\r\n", "\n").split("\n---", 2)[1].trim(),
+            "^\ufeff", "").trim() in [body, content])))
 
   edit_note:
     - when: >-
@@ -160,9 +186,35 @@ tools:
     - *directory
     - kind: correct
       keys: *note
+      failed: text.matches("^# [^\n]*Failed")
 
   create_memory_project: {kind: bulk}
   delete_project: {kind: bulk}
+
+# A permalink does not start as its folder's name does, so no page has a `folder`.
+scan:
+  pages:
+    - when: '!has(page.project)'
+      tool: list_memory_projects
+      arguments: '{"output_format": "json"}'
+      next: >-
+        data.result.projects.map(p,
+          p.source == "local" && data.result.constrained_project in [null, p.name],
+          {"project": p.name, "directory": "/", "number": 1})
+    - when: has(page.project)
+      tool: list_directory
+      arguments: >-
+        {"project": page.project, "dir_name": page.directory, "page": page.number,
+          "page_size": 200, "output_format": "json"}
+      items:
+        - records: data.result.nodes
+          when: record.type == "file" && record.permalink != null
+          target: '{"key": record.permalink, "project": page.project, "project_id": null}'
+      next: >-
+        data.result.nodes.map(n, n.type == "directory",
+          {"project": page.project, "directory": n.directory_path, "number": 1}) +
+        (data.result.has_more ?
+          [{"project": page.project, "directory": page.directory, "number": page.number + 1}] : [])
 
 probe:
   create:

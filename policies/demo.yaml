@@ -30,6 +30,12 @@ tools:
     keys: '[args.name]'
     expect: '!(args.name in after)'
 
+scan:
+  pages:
+    - tool: list_notes
+      items: [{records: data.names, target: '{"key": record}'}]
+  locate: '{"key": key}'
+
 probe:
   create: &write {tool: write_note, arguments: '{"name": name, "text": value}'}
   read: {tool: read_note, arguments: '{"name": name}', value: data.text}

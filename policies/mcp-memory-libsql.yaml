@@ -44,6 +44,11 @@ tools:
       either end. The store would change any other name, and might replace another entity.
     kind: upsert
     keys: 'args.entities.map(e, {"key": escape(e.name, " -["), "name": e.name})'
+    combine:
+      batch: entities
+      says: >-
+        "Successfully processed " + string(size(args.entities)) +
+          " entities (created new or updated existing)"
     # Both sides are tidied, as the server may know characters that the gateway does not. Of two
     # entities with one name the last counts.
     expect: >-
@@ -80,6 +85,9 @@ tools:
           tool: delete_relation
           arguments: '{"source": now.from, "target": now.to, "type": now.relationType}'
     merge: {batch: relations}
+    combine:
+      batch: relations
+      says: '"Created " + string(size(args.relations)) + " relations"'
     expect: size(after) == size(args.relations)
 
   delete_relation:

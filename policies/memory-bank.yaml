@@ -46,6 +46,27 @@ tools:
     kind: correct
     merge: {text: content}
 
+# A listing joins names with commas. One that a space follows is taken for part of a name.
+scan:
+  pages:
+    - when: '!has(page.project)'
+      tool: list_projects
+      absent: &gone 'error && text.contains("Error: ENOENT")'
+      next: >-
+        text.replace(", ", "/ ").split(",").map(name, name != "",
+          {"project": name.replace("/", ","), "folder": name.replace("/", ",") + "/"})
+    - when: has(page.project)
+      tool: list_project_files
+      arguments: '{"projectName": page.project}'
+      absent: *gone
+      items:
+        - records: text.replace(", ", "/ ").split(",").map(name, name.replace("/", ","))
+          when: record != "" && !record.contains("..")  # The server refuses to read such a name.
+          target: '{"key": page.folder + record, "project": page.project, "file": record}'
+  skip: [.git, .DS_Store]
+  watch: '[env.?MEMORY_BANK_ROOT.orValue("")].map(p, p.startsWith("/"), p + "/")'
+  locate: '{"key": key, "project": key.split("/", 2)[0], "file": key.split("/", 2)[1]}'
+
 # The server has no tool that deletes a file.
 probe:
   create:

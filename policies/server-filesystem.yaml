@@ -18,6 +18,7 @@ lookup:
     error && text.matches("^(Error: )?(ENOENT|Parent directory does not exist)") &&
     !respelled(target.path, vars.root)
   content: text
+  keeps: '{"root": vars.root}'
   errors: &errors
     - when: 'text.matches("^(Error: )?(ENOENT|Parent directory does not exist)")'
       because: >-
@@ -77,7 +78,7 @@ tools:
       A path may not start with `~` here, as the gateway cannot tell which file the server would
       take it for. Give the whole path.
     kind: upsert
-    keys: &file '[{"key": realpath(args.path, vars.root), "path": args.path, "root": vars.root}]'
+    keys: &file '[{"key": realpath(args.path, vars.root), "path": args.path}]'
     merge: {text: content}
     # Half of a surrogate pair is stored as U+FFFD.
     expect: >-
@@ -110,8 +111,7 @@ tools:
     otherwise: *home
     kind: upsert
     keys: >-
-      [args.source, args.destination].map(p,
-        {"key": realpath(p, vars.root), "path": p, "root": vars.root})
+      [args.source, args.destination].map(p, {"key": realpath(p, vars.root), "path": p})
     expect: size(after) == 1 && realpath(args.destination, vars.root) in after
 
   create_directory:

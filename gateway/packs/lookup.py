@@ -157,9 +157,6 @@ class Takes(Model):
     target: Annotated[Expression, cel(("record", "vars"), dict)]
     """A record as an element of `keys`."""
 
-    def targets(self, scope: Scope, named: Mapping[str, Json]) -> dict[str, Json]:
-        return self.taken_by(scope, [named])[0]
-
     def taken_by(self, scope: Scope, writes: Sequence[Mapping[str, Json]]) -> list[dict[str, Json]]:
         """What goes with each write's targets, by key. Raises ExpressionError.
 

@@ -19,14 +19,14 @@ async def test_an_unguarded_tool_is_passed_on_as_it_is_under_its_own_right(serve
     backend.tools.append(SHELL)
     backend.always["shell"] = lambda seen: result({"ran": seen.arguments["line"]})
     access = [
-        {"who": ["alice"], "may": ["unguarded"]},
+        {"who": ["alice"], "may": ["read", "unguarded"]},
         {"who": ["bob"], "may": ["read", "add", "correct", "admin"]},
     ]
     pack = {"extends": "demo", "tools": {"shell": RULE}}
     limits = {"rate_limits": {"write": "1/h"}}
     gateway = await serve(backend.store(policy=pack, access=access, **limits))
     alice, bob = gateway.alice, gateway.bob
-    assert await alice.tools() == {"shell": SHELL}
+    assert (await alice.tools())["shell"] == SHELL
     assert "shell" not in await bob.tools()
 
     ran = await alice.call("shell", line="ls")

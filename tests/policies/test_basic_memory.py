@@ -1,37 +1,29 @@
 """The pack basic-memory, on the real server."""
 
+import json
+
 import pytest
 
-from gateway.service.running import until_ready
-from tests.policies.probing import assert_names_every_tool, probe
+from tests.policies.probing import KEPT, assert_names_every_tool, probe, ready, scanned
+from tests.policies.servers import basic_memory
 from tests.support.operator import revert
-from tests.support.processes import TOOLS, eventually
+from tests.support.processes import eventually
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(1800)]
 
 
 @pytest.fixture
 def store(tmp_path):
-    env = {
-        "HOME": tmp_path,
-        "HF_HUB_OFFLINE": "1",  # Its search would download a model, and cannot be turned off.
-        "BASIC_MEMORY_AUTO_UPDATE": "false",
-        "BASIC_MEMORY_NO_PROMOS": "1",
-    }
-    command = [TOOLS / "basic-memory/bin/basic-memory", "mcp"]
-    timeouts = {"read": 120, "write": 120, "lock": 120}
-    return {"command": command, "env": env, "policy": "basic-memory", "timeouts": timeouts}
+    return basic_memory(tmp_path)
 
 
 @pytest.fixture
 async def gateway(serve, store):
-    gateway = await serve(store)
-    await until_ready(gateway.service, 120)
-    return gateway
+    return await ready(serve, store)
 
 
 async def test_the_probe_passes_and_leaves_no_note(store, tmp_path):
-    direct, left = await probe(tmp_path, store, 1700)
+    direct, left = await probe(tmp_path, store)
     assert (direct["a"]["winner"], direct["a"]["told"]) == ("second", False)
     assert left == list(tmp_path.rglob("*.md")) == []
 
@@ -117,27 +109,8 @@ async def test_what_the_server_tidies_is_guarded_under_the_name_that_it_gets(gat
     assert edited.outcome == "applied"
 
 
-async def test_a_note_with_crlf_line_ends_has_a_revision(serve, store, tmp_path):
-    (tmp_path / "basic-memory").mkdir()
-    text = b"---\r\ntitle: Plan\r\ntype: note\r\npermalink: main/plan\r\n---\r\n\r\none\r\n"
-    (tmp_path / "basic-memory/Plan.md").write_bytes(text)
-    gateway = await serve(store)
-    await until_ready(gateway.service, 120)
-
-    async def read():
-        reply = await gateway.alice.call("read_note", identifier="Plan.md")
-        return reply.report["items"] and reply
-
-    found = await eventually(read, 120)
-    assert "\r\n" in found.text
-    edit = {"operation": "find_replace", "find_text": "one", "content": "two"}
-    edited = await gateway.bob.call("edit_note", identifier="Plan", **edit, if_match=found.revision)
-    assert edited.outcome == "applied"
-
-
 async def test_patches_merge_and_a_revert_puts_notes_back(serve, store, tmp_path):
-    gateway = await serve(store | {"history": {}, "merge": True})
-    await until_ready(gateway.service, 120)
+    gateway = await ready(serve, store | KEPT)
     alice, bob = gateway.alice, gateway.bob
 
     def held():
@@ -157,3 +130,59 @@ async def test_patches_merge_and_a_revert_puts_notes_back(serve, store, tmp_path
     result = await revert(gateway)
     assert result["left"] == 0, str(result["items"])
     assert held() == {name: text.replace("six", "SIX") for name, text in good.items()}
+
+
+def note(title, permalink, body="one\n"):
+    return f"---\ntitle: {json.dumps(title)}\ntype: note\npermalink: {permalink}\n---\n\n{body}"
+
+
+async def test_notes_as_people_save_them_are_scanned_guarded_and_put_back(serve, store, tmp_path):
+    """In a default project that is not `main`."""
+    root, long = tmp_path / "work notes", "word " * 20 + "xy"
+    texts = {
+        "Ops Team/plan.md": note("Deploy: 'the' \"plan\"", "work/ops-team/plan"),
+        "R&D (2026)/a: b.md": note("Not its file's name", "elsewhere", "# Another\n\n\n"),
+        "long.md": f"---\ntitle: {long[:79]}\n  {long[80:]}\ntype: note\npermalink: long\n---\n1",
+        "crlf.md": note("crlf", "work/crlf").replace("\n", "\r\n"),
+        "bom.md": "\ufeff" + note("bom", "work/bom"),
+    }
+    for name, text in texts.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(text.encode())
+    (tmp_path / ".basic-memory").mkdir()
+    config = {"projects": {"work": {"path": str(root)}}, "default_project": "work"}
+    (tmp_path / ".basic-memory/config.json").write_text(json.dumps(config))
+    gateway = await ready(serve, store | KEPT)
+    alice, bob = gateway.alice, gateway.bob
+
+    def held():
+        return {str(f.relative_to(root)): f.read_bytes().decode() for f in root.rglob("*.md")}
+
+    async def revision(name):
+        items = (await alice.call("read_note", identifier=name)).report["items"]
+        return items and items[0]["revision"]
+
+    for name in texts:
+        await eventually(lambda name=name: revision(name), 120)
+    assert (await scanned(gateway), held()) == ((5, 0, 0, 0), texts)
+
+    for name in ("crlf.md", "bom.md"):
+        edit = {"operation": "find_replace", "find_text": "one", "content": "two"}
+        edited = await bob.call("edit_note", identifier=name, **edit, if_match=await revision(name))
+        assert edited.outcome == "applied"
+    for name, key in zip(texts, ("work/ops-team/plan", "elsewhere", long), strict=False):
+        deleted = await bob.call("delete_note", identifier=key, if_match=await revision(name))
+        assert deleted.outcome == "applied"
+    result = await revert(gateway)
+    # The server cannot store a byte order mark, and the revert does not claim that it did.
+    assert [each["key"] for each in result["items"] if each["state"] == "left"] == ["work/bom"]
+    assert held() == texts | {"bom.md": texts["bom.md"][1:]}
+    assert await scanned(gateway) == (0, 0, 0, 0)
+
+    # The server's reads lag a save by about a second.
+    for word in ("first", "second", "third"):
+        stale = await revision("crlf.md")
+        (root / "crlf.md").write_text(saved := note("crlf", "work/crlf", word))
+        write = {"title": "crlf", "directory": "/", "content": "lost", "overwrite": True}
+        assert (await bob.call("write_note", **write, if_match=stale)).report["reason"] == "stale"
+        assert held()["crlf.md"] == saved

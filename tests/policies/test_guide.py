@@ -5,9 +5,11 @@ import re
 import pytest
 import yaml
 
+from gateway.packs.combine import Combine
 from gateway.packs.lookup import Lookup, Takes
 from gateway.packs.pack import Pack, Probe, Rule
 from gateway.packs.rewriting import Composed, Merge
+from gateway.packs.scan import Items, Page, Scan
 from tests.support.backend import failure, result
 from tests.support.processes import ROOT
 
@@ -41,19 +43,17 @@ def successors(backend):
     backend.tools = [
         tool("remember", "text", "supersedes"),
         tool("get_memory", "id"),
-        tool("recall", "query"),
     ]
     backend.always |= {
         "remember": remember,
         "get_memory": lambda seen: result({"memory": memories.get(seen.arguments["id"])}),
-        "recall": lambda _: result({"memories": list(memories.values())}),
     }
     return successors
 
 
 def test_the_guide_arrives_at_the_pack_of_the_demo():
     demo = yaml.safe_load((ROOT / "policies/demo.yaml").read_text())
-    assert pack_in("## Guide") == {key: demo[key] for key in ("lookup", "tools")}
+    assert pack_in("## Guide") == {key: demo[key] for key in ("lookup", "tools", "scan")}
 
 
 async def test_a_second_correction_and_a_read_both_name_the_successor(serve, backend, successors):
@@ -64,7 +64,7 @@ async def test_a_second_correction_and_a_read_both_name_the_successor(serve, bac
     lost = await bob.call("remember", text="Monday", supersedes="m1")
     assert (lost.report["reason"], lost.report["items"][0]["successor"]) == ("superseded", "m2")
     assert len(backend.calls("remember")) == 2
-    assert '"m1": superseded by "m2"' in (await bob.call("recall", query="day")).text
+    assert '"m1": superseded by "m2"' in (await bob.call("get_memory", id="m1")).text
 
     successors["m2"] = "made around the gateway"
     theirs = await bob.call("remember", text="Sunday", supersedes="m2")
@@ -89,7 +89,9 @@ async def test_the_lookup_of_many_and_the_composed_tool_rename_a_note(serve, bac
     assert len(backend.calls("get_notes")) == 2
 
 
-@pytest.mark.parametrize("model", [Pack, Rule, Lookup, Takes, Merge, Composed, Probe])
+@pytest.mark.parametrize(
+    "model", [Pack, Rule, Lookup, Takes, Merge, Composed, Probe, Combine, Scan, Page, Items]
+)
 def test_the_reference_has_a_row_for_every_key(model):
     page = (ROOT / "docs/drafting.md").read_text() if model is Probe else PAGE
     first_cells = " ".join(re.findall(r"^\|([^|]*)\|", page, re.MULTILINE))

@@ -3,23 +3,14 @@
 import pytest
 
 from tests.policies.probing import assert_names_every_tool, probe
-from tests.support.processes import TOOLS
+from tests.policies.servers import memory_service
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
 
 @pytest.fixture
 def store(tmp_path):
-    (tmp_path / ".cache").symlink_to(TOOLS / "mcp-memory-service/cache")
-    env = {
-        "HOME": tmp_path,
-        "MCP_MEMORY_STORAGE_BACKEND": "sqlite_vec",
-        "MCP_MEMORY_USE_ONNX": "1",
-        "MCP_MEMORY_ONNX_ALLOW_DOWNLOAD": "0",
-        "HF_HUB_OFFLINE": "1",
-    }
-    command = [TOOLS / "mcp-memory-service/bin/memory", "server"]
-    return {"command": command, "env": env, "policy": "mcp-memory-service"}
+    return memory_service(tmp_path)
 
 
 @pytest.fixture
@@ -34,7 +25,7 @@ async def remember(agent, content):
 async def test_the_probe_passes_and_leaves_other_memories_alone(serve, store, tmp_path):
     gateway = await serve(store)
     key = await remember(gateway.alice, "Deploys go out on Friday.")
-    direct, left = await probe(tmp_path, store, 850)
+    direct, left = await probe(tmp_path, store, scans=False)
     assert direct["a"]["answer"].endswith("in text only")
     listed = (await gateway.alice.call("memory_list")).report["items"]
     assert ([item["key"] for item in listed], left) == ([key], [])

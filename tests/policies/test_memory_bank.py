@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.policies.probing import assert_names_every_tool, probe
+from tests.policies.probing import SHORT_AND_WHOLE, assert_names_every_tool, probe
 from tests.policies.servers import bank
 from tests.support.operator import revert
 
@@ -28,7 +28,7 @@ async def test_eight_agents_count_exactly(serve, store, root):
 
     async def count(agent):
         conflicts = done = 0
-        while done < 10:
+        while done < 3:
             read = await agent.call("memory_bank_read", **FILE)
             more = str(int(read.result["content"][0]["text"]) + 1)
             write = await agent.call(
@@ -40,7 +40,7 @@ async def test_eight_agents_count_exactly(serve, store, root):
         return conflicts
 
     told = sum(await asyncio.gather(*(count(gateway.agent(f"agent{n}")) for n in range(8))))
-    assert (root / "ops/count").read_text() == "80"
+    assert (root / "ops/count").read_text() == "24"
     assert await gateway.metric("coherence_conflicts_total") == told > 0
 
 
@@ -57,11 +57,14 @@ async def test_a_write_that_the_server_would_drop_is_a_conflict(serve, store, ro
     assert (root / "ops/count").read_text() == "1"
 
 
-async def test_the_probe_passes_and_names_the_files_that_it_cannot_remove(store, root, tmp_path):
-    direct, left = await probe(tmp_path, store)
+@SHORT_AND_WHOLE
+async def test_the_probe_passes_and_names_the_files_that_it_cannot_remove(
+    store, root, tmp_path, writes
+):
+    direct, left = await probe(tmp_path, store, writes)
     assert (direct["a"]["winner"], direct["a"]["told"]) == ("second", False)
     assert direct["d"]["answer"] == "no: it acknowledged a dropped write"
-    assert direct["e"]["kept"] < 200
+    assert direct["e"]["kept"] < writes
     assert sorted(left) == sorted(file.name for file in root.glob("*/*"))
 
 

@@ -1,13 +1,12 @@
 """The pack memory-tool, on the `anthropic` package's own implementation of that tool."""
 
 from functools import partial
-from pathlib import Path
 
 import pytest
 
 from tests.policies.probing import assert_names_every_tool, probe
+from tests.policies.servers import memory_tool
 from tests.support.operator import revert
-from tests.support.processes import TOOLS
 
 pytestmark = pytest.mark.heavy
 
@@ -16,11 +15,7 @@ PLAN = "/memories/ops/plan.md"
 
 @pytest.fixture
 def store(tmp_path):
-    server = Path(__file__).with_name("memory_tool_server.py")
-    return {
-        "command": [TOOLS / "memory-tool/bin/python", server, tmp_path],
-        "policy": "memory-tool",
-    }
+    return memory_tool(tmp_path)
 
 
 @pytest.fixture
@@ -80,3 +75,19 @@ async def test_patches_merge_and_a_revert_undoes_every_command(serve, store, tmp
         file.name: file.read_text() for file in tmp_path.glob("memories/**/*") if file.is_file()
     }
     assert held == {"plan.md": "one\ntwo\nTHREE\n", "b": "b"}
+
+
+async def test_a_path_without_the_slash_after_its_root_is_no_second_key(memory, tmp_path):
+    made = await memory(command="create", path="/memories/x.md", file_text="kept")
+    odd = {"path": "/memoriesx.md", "if_match": made.revision}
+    for call in (
+        {"command": "view", "path": odd["path"]},
+        {"command": "create", "file_text": "lost"} | odd,
+        {"command": "str_replace", "old_str": "kept", "new_str": "lost"} | odd,
+        {"command": "insert", "insert_text": "lost"} | odd,
+        {"command": "delete"} | odd,
+        {"command": "rename", "old_path": "/memories/x.md", "new_path": "/memoriesy.md"},
+    ):
+        refused = await memory(**call)
+        assert (refused.outcome, "slash after `/memories`" in refused.text) == ("invalid", True)
+    assert {file.name: file.read_text() for file in tmp_path.glob("memories/*")} == {"x.md": "kept"}

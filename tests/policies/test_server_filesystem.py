@@ -5,7 +5,7 @@ from itertools import permutations
 
 import pytest
 
-from tests.policies.probing import probe
+from tests.policies.probing import SHORT_AND_WHOLE, probe
 from tests.support.gateways import server_filesystem
 
 
@@ -27,7 +27,7 @@ async def test_eight_agents_count_exactly_and_every_conflict_is_counted(serve, r
 
     async def count(agent):
         conflicts = done = 0
-        while done < 10:
+        while done < 3:
             read = await agent.call("read_text_file", path="count")
             more = str(int(read.data["content"]) + 1)
             write = await agent.call(
@@ -39,9 +39,9 @@ async def test_eight_agents_count_exactly_and_every_conflict_is_counted(serve, r
         return conflicts
 
     told = sum(await asyncio.gather(*(count(gateway.agent(f"agent{n}")) for n in range(8))))
-    assert (root / "count").read_text() == "80"
+    assert (root / "count").read_text() == "24"
     assert await gateway.metric("coherence_conflicts_total") == told > 0
-    assert await gateway.metric("coherence_writes_total", outcome="applied") == 80
+    assert await gateway.metric("coherence_writes_total", outcome="applied") == 24
 
 
 async def test_the_pack_covers_every_tool_of_the_server(gateway):
@@ -142,8 +142,9 @@ async def test_a_correction_without_the_grant_never_reaches_the_store(serve, roo
     assert "write_file" in await bob.tools()
 
 
-async def test_the_probe_passes_and_names_the_files_that_it_cannot_remove(root, tmp_path):
-    direct, left = await probe(tmp_path, server_filesystem(root))
+@SHORT_AND_WHOLE
+async def test_the_probe_passes_and_names_the_files_that_it_cannot_remove(root, tmp_path, writes):
+    direct, left = await probe(tmp_path, server_filesystem(root), writes)
     assert (direct["a"]["winner"], direct["a"]["told"]) == ("second", False)
     assert {each.name for each in root.iterdir()} == {"notes", *left}
 

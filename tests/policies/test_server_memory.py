@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.policies.probing import probe
+from tests.policies.probing import SHORT_AND_WHOLE, probe
 from tests.policies.servers import directly, entity, relation, revisions
 from tests.support.gateways import server_memory
 
@@ -134,10 +134,11 @@ async def test_the_graph_as_a_resource_is_never_cached(gateway):
     assert (read["ttlMs"], read["cacheScope"], len(read["contents"])) == (0, "private", 1)
 
 
-async def test_the_probe_passes_and_leaves_other_entities_as_they_were(tmp_path):
+@SHORT_AND_WHOLE
+async def test_the_probe_passes_and_leaves_other_entities_as_they_were(tmp_path, writes):
     mine = {"type": "entity", **entity("Deploy", "Friday")}
     (tmp_path / "memory.jsonl").write_text(json.dumps(mine))
-    direct, left = await probe(tmp_path, server_memory(tmp_path))
+    direct, left = await probe(tmp_path, server_memory(tmp_path), writes)
     assert (direct["a"]["winner"], direct["a"]["told"]) == ("both", False)
     assert (left, stored(tmp_path)) == ([], [mine])
 
