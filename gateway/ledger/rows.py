@@ -25,7 +25,7 @@ _SPELLED = {
 }
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=2048)
 def slot(key: str) -> str:
     """The name under which a ledger locks, records and indexes a key."""
     return digest(key, 12)
