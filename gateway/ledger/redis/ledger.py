@@ -222,6 +222,7 @@ class RedisLedger(RedisOversight, Ledger):
         await self._link.run(lambda r: r.sadd(STORES, NO_STORE))
         more = {"principal": text(principal), "suspended": suspended}
         sent = await writes.of_closings(self._retention, [Closing(entry, "actions")])
+        sent.keys.append("suspended")
         found = await self._record(NO_STORE, "suspend", sent, more)
         served = (store for store, state in self._known.items() if state.served)
         for store in {*await self._stores(), *served} - {NO_STORE}:

@@ -27,7 +27,7 @@ class Writes:
     def empty(cls, retention: Retention, *keys: str) -> "Writes":
         call = {"writes": [], "binding_ms": math.ceil(retention.idempotency * 1000)}
         call["refresh_ms"] = NOTE_REFRESH_SECONDS * 1000
-        return cls(call, [*INTENT_KEYS, *VERSION_KEYS, "suspended", *keys])
+        return cls(call, [*INTENT_KEYS, *VERSION_KEYS, *keys])
 
     def add(
         self, write: Json, body: bytes, versions: Sequence[Packed], binding: Binding | None
@@ -43,7 +43,10 @@ class Writes:
 
 
 async def of_openings(retention: Retention, lock: Lock, openings: Sequence[Opening]) -> Writes:
-    writes, packed = Writes.empty(retention), await pack(each.versions for each in openings)
+    writes, packed = (
+        Writes.empty(retention, "suspended"),
+        await pack(each.versions for each in openings),
+    )
     for opening, versions in zip(openings, packed, strict=True):
         write: Json = {"id": opening.intent.entry.id}
         if opening.principal is not None:
@@ -56,7 +59,9 @@ async def of_openings(retention: Retention, lock: Lock, openings: Sequence[Openi
 async def of_closings(retention: Retention, closings: Sequence[Closing]) -> Writes:
     """They are all of one lane."""
     lane = closings[0].lane if closings else "writes"
-    writes = Writes.empty(retention, "records", *lane_keys(lane), *NOTE_KEYS)
+    writes = Writes.empty(retention, "records", *lane_keys(lane))
+    if any(each.notes for each in closings):
+        writes.keys += NOTE_KEYS
     if lane != "writes":
         writes.call |= {"most": retention.refusals, "attempts": lane == "conflicts"}
     packed = await pack(each.versions for each in closings)

@@ -50,17 +50,6 @@ CREATE TABLE migration AS SELECT 0 AS position;
 PRAGMA user_version = 2;
 """
 _FORMAT_3 = """
--- The locks that have intents. Each lasts until the time by which its writes must have landed.
-CREATE TABLE locks (id TEXT PRIMARY KEY, store TEXT NOT NULL, shape BLOB NOT NULL,
-    until REAL NOT NULL) WITHOUT ROWID;
-INSERT INTO locks SELECT id, store, lock, until FROM intents;
-ALTER TABLE intents RENAME TO older;
--- needs has the names of the versions that the write replaces.
-CREATE TABLE intents (id TEXT PRIMARY KEY, store TEXT NOT NULL, lock TEXT NOT NULL,
-    needs BLOB NOT NULL, intent BLOB NOT NULL) WITHOUT ROWID;
-INSERT INTO intents SELECT id, store, id,
-    CAST(coalesce(json_extract(CAST(lock AS TEXT), '$[2]'), '[]') AS BLOB), intent FROM older;
-DROP TABLE older;
 -- The column newest holds a Standing. An item with no newest version gets a last one.
 DROP INDEX versions_newest;
 CREATE INDEX versions_by_item ON versions (store, newest, slot, at, revision);

@@ -42,6 +42,8 @@ from gateway.wire.jsontext import Json, dumps, loads
 log = logging.getLogger(__name__)
 
 _FEW = 32  # Reading this many records takes less than handing them to another thread.
+# Each intent is stored with its lock's keys. Past this many, a restart locks the whole store.
+_MOST_KEY_COPIES = 10_000
 
 
 @dataclass(slots=True)
@@ -65,13 +67,14 @@ class SqliteLedger(SqliteOversight, Ledger):
         self._secrets: dict[str, bytes] = {}
         self._claims: dict[str, tuple[str, float]] = {}  # by memory: the store, and until when
         self._buckets: dict[tuple[str, str], float] = {}  # when each is full again
-        for lock_id, store, shape, until in self._db.execute("SELECT * FROM locks"):
-            mode, keys, *_ = loads(shape)
-            lock = Lock(store, mode, frozenset(keys), lock_id)
-            found = self._db.execute("SELECT id, intent FROM intents WHERE lock = ?", (lock_id,))
-            intents = {entry_id: Intent.from_json(loads(raw)) for entry_id, raw in found}
-            self._leases[store][lock_id] = _Lease(until, intents)
-            self._queues[store].hold(lock)
+        locks = {}
+        for _, store, shape, until, stored in self._db.execute("SELECT * FROM intents"):
+            intent, (mode, keys, *_) = Intent.from_json(loads(stored)), loads(shape)
+            locks[intent.lock] = lock = Lock(store, mode, frozenset(keys), str(intent.lock))
+            lease = self._leases[store].setdefault(lock.id, _Lease())
+            lease.until, lease.intents[intent.entry.id] = max(lease.until, until), intent
+        for lock in locks.values():
+            self._queues[lock.store].hold(lock)
             self.release(lock)
 
     @classmethod
@@ -160,6 +163,8 @@ class SqliteLedger(SqliteOversight, Ledger):
         until, suspended = max(lease.until, time.time() + hold), self._suspended
         intents = [each.intent._replace(lock=lock.id) for each in openings]
         bodies = [dumps(each.to_json()) for each in intents]
+        wide = len(lock.keys) * (len(openings) - 1) > _MOST_KEY_COPIES
+        shape = ("store", []) if wide else (lock.mode, list(lock.keys))
 
         def write(db: sqlite3.Connection) -> list[Fence]:
             fences, rows = [], []
@@ -172,12 +177,9 @@ class SqliteLedger(SqliteOversight, Ledger):
                     fences.append(Fence.BEGUN)
                     self._tables.bind(db, store, opening.binding)
                     self._tables.keep(db, store, versions)
-                    needs = dumps([each.name for each in versions])
-                    rows.append((opening.intent.entry.id, store, lock.id, needs, body))
-            if rows:
-                row = lock.id, store, dumps([lock.mode, list(lock.keys)]), until
-                db.execute("REPLACE INTO locks VALUES (?, ?, ?, ?)", row)
-                db.executemany("INSERT INTO intents VALUES (?, ?, ?, ?, ?)", rows)
+                    its_lock = dumps([*shape, [each.name for each in versions]])
+                    rows.append((opening.intent.entry.id, store, its_lock, until, body))
+            db.executemany("INSERT INTO intents VALUES (?, ?, ?, ?, ?)", rows)
             return fences
 
         def forget(unrecorded: Iterable[Intent]) -> None:

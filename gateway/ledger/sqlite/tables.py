@@ -24,7 +24,7 @@ _SIZES = (
     "INSERT INTO sizes SELECT store, 'versions', sum(length(body)) FROM versions GROUP BY store",
 )
 _COUNT = """
-CREATE TEMP TRIGGER {table}_{change} AFTER {change} ON {table} BEGIN
+CREATE TEMP TRIGGER "{table} {change}" AFTER {change} ON {table} BEGIN
     INSERT INTO sizes VALUES ({row}) ON CONFLICT (store, lane)
     DO UPDATE SET size = size + excluded.size;
 END"""
@@ -32,7 +32,7 @@ _COUNTED = (
     ("journal", "INSERT", "new.store, new.lane, 1"),
     ("journal", "DELETE", "old.store, old.lane, -1"),
     ("versions", "INSERT", "new.store, 'versions', length(new.body)"),
-    ("versions", "UPDATE", "new.store, 'versions', length(new.body) - length(old.body)"),
+    ("versions", "UPDATE OF body", "new.store, 'versions', length(new.body) - length(old.body)"),
     ("versions", "DELETE", "old.store, 'versions', -length(old.body)"),
 )
 # Each statement hands Python's lock back and forth, so triggers do what follows from it.
@@ -41,10 +41,6 @@ _TRIGGERS = (
     """CREATE TEMP TRIGGER filed INSTEAD OF INSERT ON filing BEGIN
         INSERT INTO journal VALUES (new.position, new.store, new.lane, new.entry);
         INSERT INTO mentions SELECT value, new.position FROM json_each(new.terms);
-    END""",
-    """CREATE TEMP TRIGGER closed AFTER DELETE ON intents BEGIN
-        DELETE FROM locks WHERE id = old.lock
-        AND NOT EXISTS (SELECT 1 FROM intents WHERE lock = old.lock);
     END""",
 )
 
@@ -194,9 +190,11 @@ def bound(db: sqlite3.Connection, store: str, name: str) -> Json | None:
 
 def remove_intents(db: sqlite3.Connection, ids: Sequence[str]) -> bool:
     """Remove all of them; or, if one is gone already, none. Returns whether all were there."""
-    these = "intents WHERE id IN (SELECT value FROM json_each(?1))"
-    query = f"DELETE FROM {these} AND (SELECT count(*) FROM {these}) = ?2"
-    return db.execute(query, (dumps(ids).decode(), len(ids))).rowcount == len(ids)
+    if len(ids) > 1:
+        query = "SELECT count(*) FROM intents WHERE id IN (SELECT value FROM json_each(?))"
+        if db.execute(query, (dumps(ids).decode(),)).fetchall() != [(len(ids),)]:
+            return False
+    return db.executemany("DELETE FROM intents WHERE id = ?", zip(ids)).rowcount == len(ids)
 
 
 def set_fact(store: str, name: Fact, value: Any, db: sqlite3.Connection) -> None:

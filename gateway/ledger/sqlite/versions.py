@@ -23,8 +23,12 @@ ON CONFLICT (store, slot) DO UPDATE SET bytes = bytes + excluded.bytes;"""
 _ADD, _TAKE = _WEIGH.format(row="new", sign=""), _WEIGH.format(row="old", sign="-")
 
 # Each statement hands Python's lock back and forth, so triggers do what follows from it.
-_SETUP = (
-    # The bytes of each item's replaced versions. It is not in the file.
+_TRIGGER = f"""
+CREATE TEMP TRIGGER newest_{{0}} AFTER {{0}} ON versions WHEN new.newest = {_NEWEST}
+BEGIN {_ONE_NEWEST} END"""
+# The bytes of each item's replaced versions. They are not in the file, and are counted only once
+# a store has been over its size.
+_WEIGHTS = (
     "CREATE TEMP TABLE weights (store, slot, bytes, PRIMARY KEY (store, slot)) WITHOUT ROWID",
     f"""INSERT INTO weights SELECT store, slot, sum(length(body)) FROM versions
         WHERE newest = {_REPLACED} GROUP BY store, slot""",
@@ -34,11 +38,6 @@ _SETUP = (
     """CREATE TEMP TRIGGER weightless AFTER UPDATE ON weights WHEN new.bytes = 0 BEGIN
         DELETE FROM weights WHERE store = new.store AND slot = new.slot;
     END""",
-    *(
-        f"CREATE TEMP TRIGGER newest_{change} AFTER {change} ON versions"
-        f" WHEN new.newest = {_NEWEST} BEGIN {_ONE_NEWEST} END"
-        for change in ("INSERT", "UPDATE")
-    ),
 )
 
 _KEEP = f"""
@@ -55,8 +54,8 @@ _Row = tuple[int, int, str, int]
 
 def prepare(db: sqlite3.Connection) -> None:
     db.create_function("combined", 2, combined, deterministic=True)
-    for statement in _SETUP:
-        db.execute(statement)
+    for change in ("INSERT", "UPDATE"):
+        db.execute(_TRIGGER.format(change))
 
 
 def keep(db: sqlite3.Connection, store: str, versions: Sequence[Packed], standing: int) -> None:
@@ -70,9 +69,9 @@ def leave(db: sqlite3.Connection, store: str, left: Sequence[tuple[str, str, Sta
 
 
 def needed(db: sqlite3.Connection, store: str) -> set[str]:
-    """Return the names of the versions that open intents replace."""
-    found = db.execute("SELECT needs FROM intents WHERE store = ?", (store,)).fetchall()
-    return {name for (needs,) in found for name in loads(needs)}
+    """Return the names of the versions that open intents replace. Format 1 has none."""
+    locks = db.execute("SELECT lock FROM intents WHERE store = ?", (store,)).fetchall()
+    return {name for (lock,) in locks for names in loads(lock)[2:] for name in names}
 
 
 def drop_some(db: sqlite3.Connection, store: str, before: float, excess: int) -> bool:
@@ -110,6 +109,9 @@ def drop_some(db: sqlite3.Connection, store: str, before: float, excess: int) ->
 
 def _of_the_heaviest(db: sqlite3.Connection, store: str, count: int) -> Iterator[_Row]:
     """Yield, each time, the oldest replaced version of the item that then has the most left."""
+    if not db.execute("SELECT 1 FROM sqlite_temp_master WHERE name = 'weights'").fetchall():
+        for statement in _WEIGHTS:
+            db.execute(statement)
     query = "SELECT -bytes, slot FROM weights WHERE store = ? ORDER BY bytes DESC LIMIT ?"
     items = sorted(db.execute(query, (store, count)))
     query = f"""{_ROWS} INDEXED BY versions_by_item

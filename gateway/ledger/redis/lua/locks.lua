@@ -16,15 +16,8 @@ end
 -- `under` has the lock of each intent. One from before format 3 has the id of its lock.
 local function lock_of(intent) return redis.call('HGET', key.under, intent) or intent end
 
--- Changes the count of a lock's open intents. Returns the lock, if it is still there.
-local function count_intents(id, change)
-  local lock = get(id)
-  if not lock then return end
-  lock.open = (lock.open or (lock.held > 0 and 1 or 0)) + change
-  if lock.open == 0 then lock.held = 0 end
-  put(id, lock)
-  return lock
-end
+-- A lock from before format 3 has no count of its open intents.
+local function open_under(lock) return lock.open or (lock.held > 0 and 1 or 0) end
 
 local function in_doubt(lock) return lock.mark == 'doubt' or lock.alive < now end
 

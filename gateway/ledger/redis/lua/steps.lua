@@ -119,16 +119,26 @@ function steps.retract()
       if write.bound then redis.call('DEL', prefix .. write.bound) end
     end
   end
-  count_intents(call.id, -removed)
+  local lock = get(call.id)
+  if lock then
+    lock.open = open_under(lock) - removed
+    if lock.open == 0 then lock.held = 0 end
+    put(call.id, lock)
+  end
   return 0
 end
 
 -- Returns whether the lock has ended.
-local function end_if_done(lock_id, closed)
-  local lock = count_intents(lock_id, -closed)
-  if lock and lock.open == 0 then drop(lock_id) end
+local function end_if_done(id, lock, closed)
+  local open = lock and open_under(lock) - closed or 0
+  if open > 0 then
+    lock.open = open
+    put(id, lock)
+  else
+    drop(id)
+  end
   advance()
-  return (not lock or lock.open == 0) and 1 or 0
+  return open > 0 and 0 or 1
 end
 
 -- This and `finish` return whether they recorded, and whether the lock has ended.
@@ -139,11 +149,12 @@ function steps.conclude()
   -- What a forgotten write read back may be older than what later writes have recorded.
   if open or lost then record(write, open) end
   local lock_id = open and lock_of(write.id) or write.lock or write.id
-  return {(open or lost) and 1 or 0, end_if_done(lock_id, remove_intent(write.id))}
+  return {(open or lost) and 1 or 0, end_if_done(lock_id, get(lock_id), remove_intent(write.id))}
 end
 
 function steps.finish()
-  if not get(call.id) then return {0, 0} end
+  local lock = get(call.id)
+  if not lock then return {0, 0} end
   for _, write in ipairs(call.writes) do
     if redis.call('HEXISTS', key.intents, write.id) == 0 then return {0, 0} end
   end
@@ -151,7 +162,7 @@ function steps.finish()
     record(write, true)
     remove_intent(write.id)
   end
-  return {1, end_if_done(call.id, #call.writes)}
+  return {1, end_if_done(call.id, lock, #call.writes)}
 end
 
 function steps.append()
