@@ -8,7 +8,7 @@ import pytest
 from gateway.config.load import load
 from gateway.ledger.base import FORMAT
 from gateway.ledger.opening import open_journal
-from tests.ledger.formats.record import AROUND, CENTURY, KEYED, PACK
+from tests.ledger.formats.record import AROUND, CENTURY, HISTORY, HOLD, KEYED, NOTICES, PACK, READ
 from tests.ledger.kit import SAMPLES, kept, load_redis, stored
 from tests.support.processes import eventually
 
@@ -23,9 +23,7 @@ async def test_a_stored_ledger_opens_whole(serve, backend, any_ledger, tmp_path,
         with closing(sqlite3.connect(tmp_path / "ledger.db")) as db:
             db.executescript((SAMPLES / f"{version}.sqlite.sql").read_text())
     backend.notes.update(plan="second", open="x")
-    store = backend.store(
-        policy=PACK, history={"keep": "36500d"}, timeouts={"write": 2, "settle": 0}
-    )
+    store = backend.store(policy=PACK, history=HISTORY, timeouts={"write": 2, "settle": 0})
     gateway = await serve(store, ledger=(any_ledger or {}) | {"retention": CENTURY})
     journal = stored(f"{version}.{'redis' if any_ledger else 'sqlite'}.journal.jsonl")
 
@@ -53,3 +51,11 @@ async def test_a_stored_ledger_opens_whole(serve, backend, any_ledger, tmp_path,
     found = await kept(ledger, "plan", "first", AROUND), await ledger.suspended()
     await ledger.close()
     assert found == ((["first", AROUND], {"dave"}) if version > 1 else ([], set()))
+    if version > 2:
+        ledger = gateway.service.runtime.ledger
+        assert await ledger.held(HOLD.id) == HOLD
+        assert READ in await ledger.reads("team", [READ.slot])
+        assert await ledger.take_notices("team", "frank") == []
+        assert sorted(await ledger.take_notices("team", "erin")) == NOTICES
+        assert await ledger.last_scan("scanned") == {"items": 1}
+        assert await ledger.complete_since("team") == 0

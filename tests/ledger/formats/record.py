@@ -14,7 +14,7 @@ import aiohttp
 
 from gateway.config.load import load
 from gateway.ledger.base import FORMAT
-from gateway.ledger.rows import NO_STORE, Notes, slot
+from gateway.ledger.rows import NO_STORE, Hold, Notes, Notice, Read, slot
 from gateway.service.running import running, until_ready
 from tests.ledger.kit import SAMPLES, entry
 from tests.support.backend import Backend
@@ -42,15 +42,28 @@ PACK = {
 CENTURY = {"age": "36500d", "idempotency": "36500d"}
 KEYED = {"name": "plan", "text": "first", "_headers": {"Idempotency-Key": "once"}}
 
+NEVER = 2**43
+HOLD = Hold("0" * 24, "team", "erin", "call", 1, NEVER, {"tool": "write_note"}, {"keys": ["plan"]})
+READ = Read(slot("plan"), "bf108b248d07ccdf", "erin", "", 1, NEVER)
+NOTICES = [Notice(to, "news", {"text": "Read it again."}, 1, NEVER) for to in ("*", "erin")]
+HISTORY = {"keep": "36500d", "reads": "36500d"}
+
+
+async def oversee(ledger):
+    """One of each thing that only an operator's work leaves in a ledger."""
+    await ledger.hold(HOLD, 1, None)
+    await ledger.add_reads("team", [READ])
+    await ledger.post("team", NOTICES)
+    await ledger.take_notices("team", "frank")
+    await ledger.set_last_scan("scanned", {"items": 1})
+
 
 @asynccontextmanager
 async def story(directory, url):
     """Every kind of thing that a ledger keeps, down to a write that is still in flight."""
     backend, land = await Backend().start(), asyncio.Event()
     stores = {
-        "team": backend.store(
-            policy=PACK, history={"keep": "36500d"}, timeouts={"write": 5, "settle": 0}
-        )
+        "team": backend.store(policy=PACK, history=HISTORY, timeouts={"write": 5, "settle": 0})
     }
     ledger = {"url": url, "retention": CENTURY}
     config = write_config(directory / "gateway.yaml", stores, ledger=ledger)
@@ -65,6 +78,7 @@ async def story(directory, url):
         suspension = entry(None, NO_STORE, "suspended", [], "olga", tool=None, subject="dave")
         await service.runtime.ledger.suspend("dave", True, suspension)
         await service.runtime.ledger.remember("team", Notes("erin", {slot("plan"): first}))
+        await oversee(service.runtime.ledger)
 
         async def hang(_):
             await land.wait()
