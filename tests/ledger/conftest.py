@@ -18,6 +18,8 @@ def shared_servers(tmp_path_factory):
             if kind not in started:
                 place = processes, tmp_path_factory.mktemp(kind)
                 started[kind] = cluster(*place) if kind == "cluster" else [Redis(*place)]
+                for node in started[kind]:  # No test here cuts the power.
+                    node.client.config_set("appendfsync", "no")
             for node in started[kind]:
                 node.client.client_kill_filter(_type="pubsub")
                 node.client.flushall()

@@ -4,12 +4,17 @@ import asyncio
 import json
 from pathlib import Path
 
+import pytest
+
 from gateway.ledger.base import Closing, Fence, Lock, Opening, Turn, new_id
 from gateway.ledger.journal import Query, Reader
 from gateway.ledger.rows import Entry, Intent, Record, Version, slot
 from gateway.policy.revision import revision
 
 SAMPLES = Path(__file__).parent / "formats"
+
+# For a test that waits for time to pass, and whose steps other tests take to a Cluster.
+without_a_cluster = pytest.mark.parametrize("url", ["sqlite", "redis"], indirect=True)
 
 
 def stored(name):

@@ -27,6 +27,7 @@ from tests.ledger.kit import (
     intent,
     refusal,
     waiting,
+    without_a_cluster,
     write,
 )
 from tests.support.processes import eventually
@@ -57,6 +58,7 @@ async def orphaned(ledger, **more):
     return lock
 
 
+@without_a_cluster
 async def test_only_reads_or_locks_on_different_keys_are_held_together(ledger):
     for first in SHAPES:
         lock = await held(ledger, *SHAPES[first])
@@ -103,6 +105,7 @@ async def test_a_cancelled_waiter_gives_up_its_place(ledger):
     assert await asyncio.wait_for(reader, 2) is Turn.GRANTED
 
 
+@without_a_cluster
 async def test_a_write_in_doubt_keeps_writers_out_until_its_time_is_up(ledger):
     started = asyncio.get_running_loop().time()
     lock = await begun(ledger, 1.5)
@@ -156,6 +159,7 @@ async def test_a_slow_write_sends_only_reads_away(ledger):
     assert await writer is Turn.GRANTED
 
 
+@without_a_cluster
 async def test_a_holder_keeps_its_lock_past_the_hold_while_it_reads_back(ledger):
     lock = await begun(ledger, 0.01)
     assert await ledger.acquire(shaped("store"), 0.1) is Turn.LATE
@@ -253,6 +257,7 @@ async def test_a_binding_is_taken_at_begin_once_and_can_be_freed(ledger):
     assert (await ledger.view("team", [], "k")).binding == {"n": 3}
 
 
+@without_a_cluster
 async def test_a_binding_expires(connect, url):
     ledger = await connect(url, idempotency=0.1)
     await write(ledger, binding=Binding("k", {"n": 1}))
@@ -260,6 +265,7 @@ async def test_a_binding_expires(connect, url):
     assert (await ledger.view("team", [], "k")).binding is None
 
 
+@without_a_cluster
 async def test_old_entries_go_with_their_records_unless_those_are_kept(connect, url):
     ledger = await connect(url, age=1)
     await write(ledger, "old")
@@ -295,6 +301,7 @@ async def test_the_last_scan_is_kept_for_each_store(ledger):
     assert [await ledger.last_scan(each) for each in ("team", "other")] == [{"items": 2}, None]
 
 
+@without_a_cluster
 async def test_prune_tells_the_age_of_the_oldest_entry(ledger):
     await ledger.append("team", refusal())
     await asyncio.sleep(0.2)
@@ -342,6 +349,7 @@ async def test_a_bucket_allows_its_burst_and_then_says_how_long_to_wait(ledger):
     assert await ledger.take("other", "alice", 3, 3600) == 0
 
 
+@without_a_cluster
 async def test_a_bucket_refills(ledger):
     while not (wait := await ledger.take("team", "alice", 1, 0.2)):
         pass

@@ -222,7 +222,7 @@ async def test_format_2_keeps_all_it_has_through_a_kill(connect, tmp_path, share
         listed = [each async for batch in ledger.kept("team", newest=False) for each in batch]
         assert (len(listed), await ledger.suspended()) == (BATCH + 54, {"dave"})
 
-    for stage in ("DROP TABLE older", "TABLE heard", "COMMIT") if kind == "sqlite" else ["tidy"]:
+    for stage in ("UPDATE versions", "TABLE heard", "COMMIT") if kind == "sqlite" else ["tidy"]:
         kill_sqlite_at(path, stage, 1) if kind == "sqlite" else kill_redis_after(url, stage)
         async with reading(url) as half_way:
             await assert_whole(half_way)

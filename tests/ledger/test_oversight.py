@@ -7,7 +7,7 @@ from gateway.ledger.base import new_id, now_ms
 from gateway.ledger.forget import erase, preview
 from gateway.ledger.retention import READ_BATCH
 from gateway.ledger.rows import Hold, Notice, Read, slot
-from tests.ledger.kit import change, ids, refusal, version
+from tests.ledger.kit import change, ids, refusal, version, without_a_cluster
 
 DAY = 86_400_000
 ODD = 'é \0 \ud800 " 7'
@@ -72,6 +72,7 @@ async def test_a_repeated_read_only_widens_its_times(ledger):
     assert await ledger.reads("other", [slot("a")]) == await ledger.reads("team", []) == []
 
 
+@without_a_cluster
 async def test_reads_go_by_their_last_time_or_with_the_setting(ledger):
     now = now_ms()
     old = [Read("b", str(n), "al", "", 1, now - 2 * DAY) for n in range(READ_BATCH + 1)]

@@ -9,7 +9,17 @@ from gateway.ledger.base import Closing
 from gateway.ledger.retention import READ_BATCH
 from gateway.ledger.rows import slot
 from gateway.ledger.versions import unpack
-from tests.ledger.kit import begin, change, entry, held, intent, kept, refusal, version
+from tests.ledger.kit import (
+    begin,
+    change,
+    entry,
+    held,
+    intent,
+    kept,
+    refusal,
+    version,
+    without_a_cluster,
+)
 
 BRIEF = {"team": History(keep=0.001)}
 
@@ -62,6 +72,7 @@ async def test_only_the_newest_version_of_an_item_that_exists_outlives_keep(ledg
     assert await kept(ledger, "a", "1") == []
 
 
+@without_a_cluster
 async def test_keep_counts_from_when_a_version_was_replaced(ledger):
     await change(ledger, "a", None, "old")
     await change(ledger, "b", "old", "new")
@@ -127,6 +138,7 @@ async def test_a_revision_that_two_contents_share_stands_for_neither(ledger):
     assert await after(replace(first, content="poison")) == await after(first) == [None]
 
 
+@without_a_cluster
 async def test_a_store_s_versions_are_listed_in_batches(ledger):
     many = [version(str(n), n) for n in range(READ_BATCH + 100)]
     await ledger.append("team", Closing(entry(), versions=many))

@@ -96,10 +96,10 @@ async def test_a_setting_that_can_lose_entries_is_warned_of(
 async def test_every_master_of_a_cluster_is_checked(connect, shared_servers, caplog):
     nodes = shared_servers("cluster")
     for node in nodes:
-        node.client.config_set("appendfsync", "no")
+        node.client.config_set("maxmemory-policy", "allkeys-lru")
         await connect(nodes[0].url)
-        node.client.config_set("appendfsync", "always")
-    assert sum("appendfsync no" in each for each in warnings(caplog)) == 3
+        node.client.config_set("maxmemory-policy", "noeviction")
+    assert sum("allkeys-lru" in each for each in warnings(caplog)) == 3
 
 
 async def test_the_documented_acl_is_enough(connect, redis_server, caplog):
