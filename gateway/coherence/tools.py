@@ -8,7 +8,7 @@ from gateway.coherence import admission, refusals
 from gateway.coherence.oversight import given, holds
 from gateway.coherence.oversight.review import Held
 from gateway.coherence.read import guarded_read
-from gateway.coherence.reply import Answer, reply_to
+from gateway.coherence.reply import Answer, reply_to, reply_unobserved
 from gateway.coherence.write.request import Write
 from gateway.coherence.write.write import guarded_write
 from gateway.ledger.base import Closing, Ledger, LedgerDown, new_id
@@ -79,7 +79,8 @@ async def _call(store: Store, call: Call, check_headers: CheckHeaders) -> tuple[
             if not passes_unobserved(store, call, tool, refusal.report):
                 raise
             given.record_unknown(store, call)
-            return tool, await _unobserved(store, call, tool)
+            sending = _unobserved(store, call, tool)
+            return tool, await reply_unobserved(policy, call.principal, tool, sending)
     except Refusal as refusal:
         report = refusal.report
         # The keys of a write that broke a content rule may hold what the rule matched.

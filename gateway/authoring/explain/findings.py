@@ -11,6 +11,7 @@ from gateway.config.load import Config
 from gateway.config.private import family
 from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.ledger.opening import open_journal
+from gateway.policy import additions
 from gateway.policy.access import Grant, Principal, Right
 from gateway.policy.content import broken_rule
 from gateway.policy.decision import Send, decide
@@ -169,6 +170,7 @@ class Explanation:
             # This is refused whatever the items hold.
             found = Snapshot({key: Item(key, Presence.UNKNOWN) for key in plan.targets})
         if found is None and plan.targets:
+            additions.check_call(policy, plan, Snapshot(), plan.arguments)  # as if all were new
             holder = "the server" if plan.lookup else "the ledger"
             self.add("unchecked", f"the precondition, and all else that needs {holder}'s state")
             self._review(plan, Snapshot({k: Item(k, Presence.UNKNOWN) for k in plan.targets}))
