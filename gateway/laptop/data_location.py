@@ -105,6 +105,10 @@ class _Reading:
         for name, allowed in server.only.items():
             if self._given.get(name, allowed[0]).lower() not in allowed:
                 raise _Unclear(f"{name} chooses another kind of storage")
+        if needed := server.folder_option:
+            folder = self._option(needed)
+            if not folder or not os.path.isdir(self._from_base(folder)):
+                raise _Unclear(f"{needed} does not give the path of a folder")
         if server.directories:
             return self._of_directories(policy)
         whole, part = self._whole(), self._part()

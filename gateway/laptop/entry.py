@@ -23,6 +23,7 @@ class Server:
     dotenv: list[str] = field(default_factory=list)
     default: str | None = None
     default_on_macos: str | None = None
+    folder_option: str | None = None
     beside: bool = False
     directories: str | None = None
     path_arguments: list[str] = field(default_factory=list)

@@ -86,6 +86,15 @@ ONE_MEMORY_EACH = [
     ["basic-memory mcp --project a", "BASIC_MEMORY_MCP_PROJECT=A basic-memory mcp"],
     ["basic-memory mcp --project=b"],
     ["memory server", "uvx --from mcp-memory-service[sqlite] memory server"],
+    ["uvx --from mempalace mempalace-mcp --palace p", "MEMPALACE_PALACE=%/p uvx mempalace-mcp"],
+    [
+        "uvx --from serena-agent serena start-mcp-server --project link",
+        "PWD=notes uvx --from git+https://example.test/x serena start-mcp-server --project=.",
+    ],
+    [
+        "uvx chroma-mcp --client-type persistent --data-dir notes",
+        "CHROMA_CLIENT_TYPE=persistent CHROMA_DATA_DIR=%/link uvx chroma-mcp",
+    ],
 ]
 
 
@@ -105,6 +114,10 @@ def test_commands_share_a_memory_just_if_they_lead_to_the_same_data(memory):
         (f"env -C more npx {FILES} .", "changes the directory"),
         ("MCP_MEMORY_STORAGE_BACKEND=cloudflare memory server", "another kind of storage"),
         ("memory server -s hybrid", "another kind of storage"),
+        ("uvx chroma-mcp --client-type http --data-dir notes", "another kind of storage"),
+        ("uvx --from mempalace mempalace-mcp", "MEMPALACE_PALACE_PATH is not set"),
+        ("uvx serena start-mcp-server --project its-name", "--project does not give the path"),
+        ("uvx serena start-mcp-server --project-from-cwd", "--project does not give the path"),
     ],
 )
 def test_a_place_that_is_not_certain_must_be_given(line, why, memory, tmp_path):
