@@ -57,7 +57,9 @@ async def test_access_is_still_enforced(serve, backend, lookup_works):
     for agent in (gateway.bob, gateway.carol):
         assert (await agent.call("write_note", name="a", text="x")).result["isError"]
     assert not backend.calls("write_note")
-    assert (await gateway.alice.call("write_note", name="a", text="x")).data == {"saved": True}
+    reply = await gateway.alice.call("write_note", name="a", text="x")  # She may not read.
+    assert reply.outcome == ("applied" if lookup_works else "unverified")
+    assert backend.notes["a"] == "x" and b"saved" not in reply.raw
 
 
 async def test_a_ledger_that_is_down_refuses_no_write(serve, backend, redis_server):
