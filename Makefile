@@ -8,7 +8,7 @@ BIN := .venv/bin
 # The tests start hundreds of Python processes, which would each compile all that they import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-servers soak bench dashboards lint tools
+.PHONY: run test test-servers test-hosts soak bench dashboards lint tools
 
 run: .venv/installed
 	$(BIN)/coherence-gateway demo
@@ -20,6 +20,9 @@ test-servers: tools
 	tests/tools/install-servers
 	tests/tools/install-unknown-servers
 	$(BIN)/pytest -m heavy
+
+test-hosts: tools
+	tests/hosts/run
 
 soak: tools
 	$(BIN)/python -m tests.faults.soak
