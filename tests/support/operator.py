@@ -16,7 +16,7 @@ async def lines(gateway, name, **body):
 
 async def revert(gateway, **selection):
     """The result, with its `items`. By default, of all that bob wrote."""
-    if not selection.keys() & {"entry", "key"}:
+    if not selection.keys() & {"entry", "key", "all", "chat"}:
         selection = {"principal": "bob", "since": "1h"} | selection
     async with aclosing(lines(gateway, "revert", **selection)) as answer:
         told = [line async for line in answer]
