@@ -72,7 +72,7 @@ def read(tmp_path):
         ),
         (swap("[read]", "[read, add], keys: [a]"), 6, "cannot be filtered by key"),
         (swap("[read]", "[]"), 6, "can never match"),
-        (swap("[read]", "[write]"), 6, "'read', 'add', 'correct' or 'admin'"),
+        (swap("[read]", "[write]"), 6, "'read', 'add', 'correct', 'admin' or 'unguarded'"),
         (swap('"*"', "alice"), 6, "`alice` can never match"),
         (swap('"*"', "alise") + TOKENS, 6, "did you mean `alice`?"),
         (swap('"*"', '"group:dev"') + TOKENS, 6, "can never match"),

@@ -54,8 +54,16 @@ def facts(schema, node=None, at=""):
     node = schema if node is None else node
     if "$ref" in node:
         yield from facts(schema, schema["$defs"][node["$ref"].rpartition("/")[2]], at)
-    for each in (*node.get("anyOf", ()), *node.get("oneOf", ())):
-        yield from facts(schema, each, at)
+    forms = [
+        set(facts(schema, each, at)) for each in (*node.get("anyOf", ()), *node.get("oneOf", ()))
+    ]
+    needs = [{fact for fact in form if fact[:2] == (at, "requires")} for form in forms]
+    objects = [
+        own for own, form in zip(needs, forms, strict=True) if any(f[1] == "key" for f in form)
+    ]
+    # One more form takes nothing away, so only what every form of object requires is required.
+    yield from set().union(*forms) - set().union(*needs)
+    yield from set.intersection(*objects) if objects else ()
     for inner in (node.get("items"), node.get("additionalProperties")):
         if isinstance(inner, dict):
             yield from facts(schema, inner, f"{at}.*")
