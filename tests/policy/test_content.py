@@ -11,6 +11,7 @@ from gateway.config.load import load
 from gateway.policy.content import BUILT_IN, KEY_RULES, ContentRule, matches
 from tests.policy import false_alarms
 from tests.support.gateways import server_filesystem, server_memory, write_config
+from tests.support.operator import put, revert
 
 RULES = {"refuse_content": [*KEY_RULES], "history": {}, "merge": True}
 
@@ -114,6 +115,20 @@ async def test_a_secret_leaves_the_graph_and_moves_to_no_other_entity(serve, tmp
     both = [{"entityName": "a", "observations": [KEY]}, {"entityName": "b", "observations": ["x"]}]
     assert await call("delete_observations", deletions=both) == "applied"
     assert KEY not in (tmp_path / "memory.jsonl").read_text()
+
+
+async def test_a_revert_may_remove_or_keep_a_secret_and_puts_none_back(serve, backend):
+    backend.notes.update(kept=f"{KEY}\na\n", removed=f"{KEY}\na\n")
+    gateway = await serve(backend.store(history={}))
+    await put(gateway.bob, "added", "a\n")
+    await put(gateway.bob, "added", f"a\n{OTHER}\n")
+    write_config(gateway.config, {"team": backend.store(**RULES)})
+    await gateway.service.runtime.apply(load(gateway.config))
+    for name, text in (("kept", f"{KEY}\nb\n"), ("removed", "a\n")):
+        assert (await put(gateway.bob, name, text)).outcome == "applied"
+    told = json.dumps(await revert(gateway))
+    assert backend.notes == {"kept": f"{KEY}\na\n", "removed": "a\n"}, told
+    assert "api_key" in told
 
 
 RULE_FILE = r"""
