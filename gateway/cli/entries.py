@@ -3,16 +3,18 @@
 import argparse
 import csv
 import json
+import re
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from gateway.config.load import Config, load
 from gateway.config.private import family
 from gateway.ledger.base import Journal
-from gateway.ledger.journal import Reader, parse_time
+from gateway.ledger.journal import Reader, parse_time, timestamp
 from gateway.ledger.opening import open_journal
 from gateway.operations.history.past import require_past
 from gateway.telemetry.logs import printable
@@ -21,8 +23,13 @@ from gateway.wire.jsontext import Json
 
 Printer = Callable[[list[Json]], None]
 
-TIME_HELP = "an age such as 15m, or a time such as 2026-09-04T09:00Z"
+TIME_HELP = (
+    "an age such as 15m, a day such as yesterday or tuesday, "
+    "or a time such as '4 Sep 9:00' or 2026-09-04T09:00Z"
+)
 
+_LONGEST_TIME = 100
+_WITHIN_A_DAY = r"now|hour|hr|min|sec|[0-9] ?[hms]\b"
 _BATCH = 500
 _WIDEST = 40  # A longer cell pushes only its own row out of line.
 _CSV_FIELDS = (
@@ -32,10 +39,62 @@ _CSV_FIELDS = (
 
 
 def moment(text: str) -> int:
+    """Milliseconds. Where a reader could take the text for another moment, it says which it is."""
     try:
-        return parse_time(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+        at = parse_time(text)
+    except ValueError:
+        at = _in_words(text)
+    else:
+        in_doubt = re.fullmatch(r"[0-9]{4}-[0-9-]+([T ][0-9:.]+)?", text)
+        if not in_doubt or not _local(at).utcoffset():
+            return at
+        text = f"{text} (UTC, unless `local` follows)"
+    print(printable(f"Taking {text} as {when(at)}."), file=sys.stderr)
+    return at
+
+
+def _in_words(text: str) -> int:
+    from dateparser.date import DateDataParser  # It takes a third of a second to import.
+
+    settings = {
+        "PREFER_DATES_FROM": "past",
+        "PREFER_DAY_OF_MONTH": "first",
+        "PREFER_MONTH_OF_YEAR": "first",
+        "RETURN_TIME_AS_PERIOD": True,
+        "PARSERS": ["relative-time", "absolute-time"],
+    }
+    words, found = text.removesuffix(" local"), None
+    # A bare number, or 4/9, could be read in several ways.
+    if (
+        len(words) <= _LONGEST_TIME
+        and re.search(r"[a-zA-Z:]|^[0-9]{4}-", words)
+        and "/" not in words
+    ):
+        with suppress(ValueError, OverflowError):
+            parsed = DateDataParser(languages=["en"], settings=settings).get_date_data(words)
+            found = parsed.date_obj
+            if found and parsed.period != "time" and not re.search(_WITHIN_A_DAY, words, re.I):
+                found = found.replace(hour=0, minute=0, second=0, microsecond=0)
+    if not found or found.year < 1971:
+        raise argparse.ArgumentTypeError(f"must be {TIME_HELP}")
+    return int(found.timestamp() * 1000)
+
+
+def _local(ms: int) -> datetime:
+    return datetime.fromtimestamp(ms / 1000, UTC).astimezone()
+
+
+def when(ms: int) -> str:
+    """On this machine's clock, and as the journal writes it."""
+    return f"{_local(ms):%a %-d %b %Y %H:%M:%S %Z} ({timestamp(ms)})"
+
+
+def print_knowledge(scanned_at: str | None, gaps: Sequence[str]) -> None:
+    """Say how old the knowledge behind an answer is, and what it may lack."""
+    if scanned_at:
+        print(f"Changes around the gateway are known up to {scanned_at}.", file=sys.stderr)
+    for gap in gaps:
+        print(printable(f"Note: {gap}."), file=sys.stderr)
 
 
 @asynccontextmanager
