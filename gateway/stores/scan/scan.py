@@ -123,6 +123,11 @@ async def _list_tools(store: Store) -> None:
 async def _remember(store: Store, **changes: Any) -> LastScan:
     earlier = await LastScan.of(store.ledger, store.name)
     last = earlier._replace(**changes)
+    was, now = (each.loss and f"loss {each.loss.at}" for each in (earlier, last))
+    if was and was != now:
+        await store.mailbox.withdraw(was)
+    if last.loss and now and was != now:
+        await store.mailbox.tell_everyone(name=now, text=last.loss.sentence(store.name))
     await store.ledger.set_last_scan(store.name, last.to_json())
     if last.problem and last.problem != earlier.problem:
         log.warning("store %s: %s", store.name, last.problem)
