@@ -1,7 +1,7 @@
 """What a whole store held at a time: each item's newest version, less the changes since then."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
@@ -37,21 +37,37 @@ class Holdings(NamedTuple):
         return {key: each for key, each in self.revisions.items() if each and each != ABSENT}
 
 
-async def store_at(config: Config, journal: Journal, store: str, at: int | None) -> Holdings:
-    """With no time, the last that is on record. Raises Failure."""
+async def store_at(
+    config: Config,
+    journal: Journal,
+    store: str,
+    at: int | None,
+    visit: Callable[[Version], None] | None = None,
+) -> Holdings:
+    """With no time, the last that is on record. Raises Failure.
+
+    `visit` is given each item's version of then, if that is kept. It may be given others too.
+    """
     await require_history(config, journal, store)
     scan = await LastScan.of(journal, store)
     revisions: dict[str, str | None] = {}
     async for versions in kept_versions(journal, store, newest=True):
-        revisions.update((each.key, each.revision) for each in versions)
+        for each in versions:
+            revisions[each.key] = each.revision
+            if visit:
+                visit(each)
+    then: dict[str, str | None] = {}
     if at is not None:  # Read second, so that it covers whatever changed during the first.
-        then: dict[str, str | None] = {}
         async for entry in changes(journal, Query(store, since=at + 1)):
             for key in entry["keys"]:
                 if key not in then:
                     then[key] = revision_before(entry, key)
-        revisions |= then
-    return Holdings(revisions, scan, await gaps(journal, store, scan, at))
+    if visit:
+        others = [(k, r) for k, r in then.items() if r and r not in (ABSENT, revisions.get(k))]
+        async for _, version in versions_of(journal, store, others):
+            if version:
+                visit(version)
+    return Holdings(revisions | then, scan, await gaps(journal, store, scan, at))
 
 
 async def require_history(config: Config, journal: Journal, store: str) -> None:

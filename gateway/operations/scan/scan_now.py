@@ -1,5 +1,7 @@
 """An operator's scan, and what is told of a store's scans."""
 
+from gateway.config.load import Config
+from gateway.config.private import family
 from gateway.ledger.base import Journal
 from gateway.operations.history.past import Unavailable
 from gateway.operations.history.present import served
@@ -12,6 +14,11 @@ from gateway.wire.jsontext import Json
 _COUNTS = ("baseline", "added", "changed", "removed")
 _MOST_NAMED = 100
 _WITHHELD = "the store's error is shown only to an operator with `content`"
+
+
+def can_scan(config: Config, store: str) -> bool:
+    settings, pack = config.settings.stores.get(family(store)), config.packs.get(family(store))
+    return bool(settings and settings.history and pack and pack.scan)
 
 
 async def scan_now(runtime: Runtime, name: str, *, accept_loss: bool, quotes: bool) -> Json:
