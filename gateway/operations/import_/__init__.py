@@ -1,0 +1,1 @@
+"""Brings an export into a store, by guarded writes."""
