@@ -103,6 +103,9 @@ class Account:
             after=after.revisions(),
             not_kept=records.too_large_to_keep(write.store, [*self._before.items(), *changed]),
         )
+        # Only the pack can say that an assigned key is never that of an item which was there.
+        if new := {key: None for key, target in read.created.items() if target.get("new")}:
+            entry = entry._replace(before=new | (entry.before or {}))
         entry = self._with_items_left_out(entry)
         known = records.records(write.policy, self._generation, entry.id, after.items())
         if report.outcome is Outcome.FAILED:  # Any caller can fail on ever new keys.
