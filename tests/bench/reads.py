@@ -1,9 +1,13 @@
 """What `history.reads` costs in CPU and in space."""
 
+import asyncio
 import sqlite3
-import time
 from contextlib import closing
 
+from gateway.config.settings import Retention
+from gateway.ledger.sqlite.ledger import SqliteLedger
+from gateway.policy.revision import revision
+from gateway.stores.reads import ReadLog
 from tests.bench.load import Case, alternate, table
 from tests.bench.rig import read
 from tests.bench.throughput import Graph
@@ -34,19 +38,29 @@ def reads(rig, options):
 
 
 def million_reads(rig, options):
-    """The ledger after a million reads through a gateway, and a read's CPU then."""
+    """The ledger after a million reads by 10 readers, and what a read then costs."""
     rows = []
-    for label, name in (("of 1,000 items", "any#"), ("each of another item", "any@")):
-        file = rig.directory / f"{len(rows)}.db"
-        gateway = rig.gateway(ledger=f"sqlite:///{file}", **KEPT)
-        case, calls = read(label, gateway, name), 0
-        for goal in (options.calls // 10, options.calls):
-            while calls < goal:
-                calls += case.run(5)["calls"]
-            time.sleep(2)  # for the last batch
-            rows.append((label, f"{calls:,}", *_kept(file), f"{gateway.resident_mib():.0f}"))
-    table("A million reads", ["reads", "calls", "rows", "ledger, MiB", "gateway, MiB"], rows)
-    _compare("After a million reads", _on_notes(rig, gateway), options)
+    for items in (1000, options.calls // 10):
+        file = rig.directory / f"{items}.db"
+        asyncio.run(_record(file, options.calls, items))
+        rows.append((f"{options.calls:,}", f"{items:,}", *_kept(file)))
+    table("A million reads", ["reads", "items", "rows", "ledger, MiB"], rows)
+    full = rig.gateway(ledger=f"sqlite:///{file}", **KEPT)
+    _compare("After a million reads", _on_notes(rig, full), options)
+
+
+async def _record(file, calls, items):
+    """By the gateway's own record, as a million requests would take a quarter of an hour."""
+    ledger = await SqliteLedger.open(file, Retention())
+    await ledger.status("s0", 0)
+    log = ReadLog(ledger)
+    for call in range(calls):
+        key = f"item {call // 10 % items}"
+        log.add("s0", f"agent{call % 10}", "", [(key, revision("s0", key, "a fact"))])
+        if call % 5000 == 0:
+            await log.flush()
+    await log.flush()
+    await ledger.close()
 
 
 def _on_notes(rig, keeping=None):

@@ -11,15 +11,17 @@ import pytest
 import yaml
 
 from gateway.operations.actions import suspend
+from gateway.operations.review import queue
 from tests.admin.scenes import clash, leave_in_doubt, update, write
 from tests.grafana.test_alerts import RULES, rules
 from tests.support.backend import Backend, result
+from tests.support.gateways import server_filesystem
 from tests.support.operator import revert
 from tests.support.processes import ROOT, eventually, free_port, run
 
 FILES = sorted((ROOT / "grafana/dashboards").glob("*.json"))
 BOARDS = {file.stem: json.loads(file.read_text()) for file in FILES}
-QUIET = ("Server errors", "Outcomes not recorded", "Failures to prune")
+QUIET = ("Server errors", "Outcomes not recorded", "Failures to prune", "Items lost")
 PANELS = {panel["title"]: panel for board in BOARDS.values() for panel in board["panels"]}
 
 
@@ -98,7 +100,13 @@ async def test_every_query_has_data_from_two_replicas_under_conflict(
     serve, backend, trial, redis_server, processes, http, tmp_path
 ):
     stores = {
-        "team": backend.store(timeouts={"write": "1s", "settle": 120}, history={}, merge=True),
+        "team": backend.store(
+            timeouts={"write": "1s", "settle": 120},
+            history={},
+            merge=True,
+            review=[{"keys": ["risky"]}],
+        ),
+        "files": server_filesystem(tmp_path / "files", history={"scan": "1h"}, shared=True),
         "trial": trial.store(mode="observe", prefix="trial_"),
     }
     one, two = [await serve(stores, ledger={"url": redis_server.url}) for _ in range(2)]
@@ -121,13 +129,20 @@ async def test_every_query_has_data_from_two_replicas_under_conflict(
     seen = (await write(one.alice, "list", "a\nb\nc\n")).revision
     await update(one.alice, "list", "A\nb\nc\n")
     await write(two.carol, "list", "a\nb\nC\n", seen)
+    await write(two.bob, "risky", "text")
     await revert(one, principal="carol")
     await suspend(two.service.runtime, "operator", "carol", True)
     await one.agent(None).call("list_notes")
+    for replica in (one, two):
+        await queue.tend(replica.service.runtime)
     answer = await leave_in_doubt(one.alice, backend)
     await eventually(lambda: scraped("sum(coherence_writes_in_doubt)", 2))
-    await eventually(lambda: scraped("sum(coherence_writes_total)", 14))
-    await eventually(lambda: scraped("count(coherence_journal_oldest_entry_age_seconds > 0)", 4))
+    await eventually(lambda: scraped("sum(coherence_writes_total)", 16))
+    await eventually(
+        lambda: scraped('count(coherence_journal_oldest_entry_age_seconds{store!="files"} > 0)', 4)
+    )
+    await eventually(lambda: prometheus.panel("Since the last scan"))
+    await eventually(lambda: prometheus.panel("Oldest hold", "team"))
 
     for title, panel in PANELS.items():
         for target in panel["targets"]:

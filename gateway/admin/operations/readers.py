@@ -37,10 +37,10 @@ async def _readers(runtime: Runtime, operator: Operator, asked: _Question) -> Li
     require_one(runtime.config, asked.store)
     if not (store := runtime.store(asked.store)):
         raise Unavailable(f"the store {asked.store} is no longer in the config")
-    since = parse_time(asked.since) if asked.since else None
+    since = parse_time(asked.since) if asked.since else 0
     if asked.principal:
         until = parse_time(asked.until) if asked.until else Query.until
-        found = await who_read_principal(store, asked.principal, since or 0, until)
+        found = await who_read_principal(store, asked.principal, since, until)
     else:
         found = await who_read_key(store, asked.key or "", since)
     if found is None:

@@ -22,6 +22,8 @@ class Coverage(NamedTuple):
     oldest: int  # Earlier reads have been pruned.
 
     def gaps(self, since: int) -> list[Json]:
+        """Return those that reach past `since`; with 0, past the start of the record."""
+        since = since or max(min((row.first for row in self.rows), default=0), self.oldest)
         found = sorted(each for each in self._all() if each[1] > since)
         return [
             {"since": timestamp(max(start, since)), "until": timestamp(end), "reason": reason}

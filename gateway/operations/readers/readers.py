@@ -70,17 +70,16 @@ class _Write(NamedTuple):
         return read.principal != self.author and read.last >= self.since and read.first < self.until
 
 
-async def who_read_key(store: Store, key: str, since: int | None) -> Json | None:
+async def who_read_key(store: Store, key: str, since: int) -> Json | None:
     """Return the readers of any revision, and the gaps; None if the store keeps no reads."""
     if not (seconds := kept_for(store.settings)):
         return None
     covered, readers = await coverage(store, seconds), _Readers()
     for read in await store.ledger.reads(store.name, [slot(key), ANYTHING]):
         lag = 0 if read.revision.startswith(UNKNOWN) else REPEAT_MS
-        if read.last + lag >= (since or 0):
+        if read.last + lag >= since:
             readers.add(read, [key], 0, certain=read.slot != ANYTHING)
-    start = min((row.first for row in covered.rows), default=0) if since is None else since
-    return {"readers": readers.to_json(), "gaps": covered.gaps(start)}
+    return {"readers": readers.to_json(), "gaps": covered.gaps(since)}
 
 
 async def who_read(store: Store, written: Written) -> Json | None:
@@ -159,7 +158,8 @@ async def _reads_of(store: Store, keys: list[str]) -> AsyncIterator[tuple[str, l
 async def _add_readers(
     store: Store, key: str, writes: list[_Write], reads: list[Read], readers: _Readers
 ) -> None:
-    revisions = {read.revision for read in reads if read.last >= writes[0].since}
+    since = min(write.since for write in writes)
+    revisions = {read.revision for read in reads if read.first >= since}
     revisions.update(each for write in writes for each in (write.before, write.after) if each)
     kept = await store.ledger.versions(store.name, [(key, each) for each in revisions])
 

@@ -6,6 +6,7 @@ gateway that is killed after that has sent the write once, or not at all.
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 from gateway.coherence import refusals, tools
 from gateway.ledger.base import LedgerDown
@@ -42,6 +43,7 @@ class _Approval:
     def __init__(self, runtime: Runtime, operator: str, hold: Hold) -> None:
         self._runtime, self._operator, self._hold = runtime, operator, hold
         self._claimed = False
+        self._grace = 0  # seconds in which the write ends, once it is claimed
 
     async def run(self) -> Json:
         hold = self._hold
@@ -49,7 +51,7 @@ class _Approval:
             message = f"{quoted(hold.principal)} made this write, so another must approve it."
             return self._answer(Report(Outcome.FORBIDDEN, message), held=True)
         async with served(self._runtime, hold.store) as store:
-            self._store = store
+            self._grace = self._runtime.grace(store)
             report, held = await self._attempt(store)
         if held and self._claimed:
             await self._put_back(store)
@@ -70,10 +72,10 @@ class _Approval:
             if refusal.report.outcome in (*_FOR_NOW, Outcome.FAILED):
                 return refusal.report, True
             await self._conclude()
-            if call:
+            store.meters.count(self._hold.head["tool"], report := refusal.report)
+            if call:  # This leaves in the refusal only what the author may hear.
                 await refusals.record_refusal(store, call, call.params["name"], refusal)
-            store.meters.count(self._hold.head["tool"], refusal.report)
-            return refusal.report, False
+            return replace(report, entry=refusal.report.entry), False
         if report.outcome in _FOR_NOW:
             return report, True
         await self._conclude()
@@ -83,8 +85,7 @@ class _Approval:
 
     async def _claim(self) -> None:
         """The notice that is posted here is replaced by the outcome's before it falls due."""
-        delay = self._runtime.grace(self._store)
-        told = queue.verdict(self._hold, _INTERRUPTED, delay)
+        told = queue.verdict(self._hold, _INTERRUPTED, self._grace)
         if not await queue.end(self._runtime, self._hold, Event.APPROVED, self._operator, [told]):
             raise Refusal(Report(Outcome.BUSY))
         self._claimed = True
