@@ -1,5 +1,6 @@
 """docs/incident.md, followed word for word on a real server."""
 
+import argparse
 import os
 import re
 import shlex
@@ -10,7 +11,6 @@ from itertools import cycle
 import pytest
 import yaml
 
-from tests.cli.commands import invoke
 from tests.front.provider import Provider
 from tests.operations.review.kit import approve, notices, post
 from tests.support.gateways import PRINCIPALS, server_filesystem, server_memory, token_entry
@@ -26,7 +26,8 @@ PEOPLE = ["Ada", "Bo", *(f"Person {n}" for n in range(38))]
 class Guide:
     """Runs the page's blocks of commands in turn, each command on the next replica."""
 
-    def __init__(self, replicas):
+    def __init__(self, replicas, capsys):
+        self._capsys = capsys
         self._replicas, self._summary = cycle(replicas), BLOCKS[0][1].splitlines()
         self._left, self._ran = BLOCKS[2:], []
 
@@ -34,16 +35,15 @@ class Guide:
         """The statuses, and all that was printed. That must have what the page shows of it."""
         (kind, commands), *self._left = self._left
         assert kind == "sh"
-        statuses, printed = [], ""
+        statuses = []
         for line in commands.splitlines():
             _, name, *arguments = (hold if word == "ID" else word for word in shlex.split(line))
-            config = next(self._replicas).config
-            told = await invoke(import_module(f"gateway.cli.{name}"), *arguments, "-c", config)
-            statuses, printed, self._ran = (
-                [*statuses, told[0]],
-                printed + told[1],
-                [*self._ran, line],
-            )
+            command, parser = import_module(f"gateway.cli.{name}"), argparse.ArgumentParser()
+            command.add_arguments(parser)
+            arguments += ["-c", str(next(self._replicas).config)]
+            statuses.append(await command.run(parser.parse_args(arguments)))
+            self._ran.append(line)
+        printed = self._capsys.readouterr().out
         if self._left and self._left[0][0] == "text":
             (_, shown), *self._left = self._left
             for line in shown.splitlines():
@@ -66,7 +66,7 @@ def says_yes(monkeypatch):
 
 
 @pytest.mark.parametrize("setting", ["SQLite and static tokens", "two Redis replicas and JWTs"])
-async def test_the_guide_can_be_followed(setting, request, spawn, tmp_path, says_yes):
+async def test_the_guide_can_be_followed(setting, request, spawn, tmp_path, capsys, says_yes):
     async with Provider() as provider:
         store = server_memory(tmp_path, **SETTINGS)
         if "Redis" in setting:
@@ -86,7 +86,7 @@ async def test_the_guide_can_be_followed(setting, request, spawn, tmp_path, says
             def agent(name, groups=()):
                 return replicas[0].agent(name)
 
-        await follow(Guide(replicas), agent, tmp_path)
+        await follow(Guide(replicas, capsys), agent, tmp_path)
 
 
 async def follow(guide, agent, directory):
