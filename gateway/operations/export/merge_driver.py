@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 from gateway.failure import Failure
-from gateway.merge.three_way import Collision, merge_content
+from gateway.merge.three_way import Collision
 from gateway.operations.export import files, manifest
 from gateway.operations.export.manifest import Line
+from gateway.operations.export.merge import merge_content
 
 
 def merge(base: Path, ours: Path, theirs: Path, file: str) -> int:
@@ -22,7 +23,7 @@ def merge(base: Path, ours: Path, theirs: Path, file: str) -> int:
         raws = [each.read_bytes() for each in (base, ours, theirs)]
         if line and raws[0] and not line.bom:
             was, one, other = (files.decoded(raw, exact) for raw in raws)
-            merged = merge_content(was, one, other, heading.sets, agree=False)
+            merged = merge_content(was, one, other, heading.sets)
             ours.write_bytes(files.encoded(merged))
             return 0
     except Collision:  # Git may find no fault with what it makes of it, but a person must look.

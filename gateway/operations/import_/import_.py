@@ -15,9 +15,10 @@ from gateway.failure import Failure
 from gateway.ledger.journal import parse_time
 from gateway.ledger.rows import Version, slot
 from gateway.merge.diff import changes
-from gateway.merge.three_way import Collision, merge_content
+from gateway.merge.three_way import Collision
 from gateway.model import Model
 from gateway.operations import actions, operator_write
+from gateway.operations.export.merge import merge_content
 from gateway.operations.history.past import Unavailable
 from gateway.operations.history.present import served
 from gateway.operations.import_.place import place
@@ -90,7 +91,7 @@ class _Merge:
             return self.content
         if self.base is None:
             raise Collision("the store has another version, and none is known that both came from")
-        return merge_content(self.base, now, self.content, lookup.sets, agree=False)
+        return merge_content(self.base, now, self.content, lookup.sets)
 
 
 async def import_(
