@@ -107,9 +107,6 @@ class _Gateway:
     async def respond(self, request: web.BaseRequest) -> web.Response | None:
         if request.path == hook.ROUTE:
             return await self._answer_hook(request)
-        return self.answer(request)
-
-    def answer(self, request: web.BaseRequest) -> web.Response | None:
         if request.path == daemon_files.LEAVE and request.headers.get("If-Match") == self._id:
             self._stop.set()
         if request.path in ("/", daemon_files.LEAVE):
