@@ -54,7 +54,8 @@ def main(claim: int, linger: float) -> None:
     try:
         if memory.policy == PLAIN_FILES:  # The list may have changed since the caller read it.
             memory = files_store.memory()
-        memory = replace(memory, cwd=working_directory(memory.cwd, memory.places))
+        words = *memory.command, *memory.env.values()
+        memory = replace(memory, cwd=working_directory(memory.cwd, memory.places, words))
         saved_config.adopt_history(memory)
         private.make(saved.of(memory))
         _log_to(saved.of(memory) / saved.LOG)
@@ -77,6 +78,14 @@ class _Gateway:
         self._absent = [each for each in memory.directories if not os.path.isdir(each)]
 
     async def serve(self) -> None:
+        known = saved.Saved.at(saved.of(self._memory))
+        try:
+            await self._serve()
+        finally:
+            if not known and not self._service:  # An entry that never worked is no memory to list.
+                (saved.of(self._memory) / saved.PLACES).unlink(missing_ok=True)
+
+    async def _serve(self) -> None:
         serving = Serving(path := saved_config.write_config(self._memory), _read)
         self._stop = serving.stop
         os.chdir("/")

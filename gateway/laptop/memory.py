@@ -3,6 +3,8 @@
 import hashlib
 import json
 import os
+import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from gateway.failure import Failure
 from gateway.paths import is_within, real_path
 
 PLAIN_FILES = "files"  # the pack, the store and the short name of what `watch` keeps
+
+_UP = re.compile(r"(^|[=:])(\./)*\.\.(/|$)")
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,11 @@ def needs_directory(cwd: str, places: list[str]) -> bool:
     return all(is_within(each, real_path(cwd)) for each in places)
 
 
-def working_directory(cwd: str, places: list[str]) -> str:
-    """Return `cwd`; or, if it has been deleted, its nearest parent. Raises Failure."""
-    if not os.path.isdir(cwd) and needs_directory(cwd, places):
-        raise Failure(f"{cwd} has been deleted, and the memory's data was in it; make it again")
+def working_directory(cwd: str, places: list[str], words: Iterable[str]) -> str:
+    """Return `cwd`; or, if it has been deleted, its nearest parent. Raises Failure.
+
+    `words` are the server's command and variables. A `..` in one would lead elsewhere from there.
+    """
+    if not os.path.isdir(cwd) and (needs_directory(cwd, places) or any(map(_UP.search, words))):
+        raise Failure(f"{cwd} has been deleted, and the entry's paths start there; make it again")
     return str(next(filter(Path.is_dir, (Path(cwd), *Path(cwd).parents))))

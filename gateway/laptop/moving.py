@@ -68,10 +68,10 @@ class Move:
         if self.folder.exists():
             kept = private.make(private.state_directory() / "replaced")
             set_aside = self.folder.rename(Path(tempfile.mkdtemp(dir=kept), self.folder.name))
+        saved_config.save(self._memory.config, config, self.places)
         shutil.move(self._memory.folder, self.folder)
         self.folder.chmod(0o700)
         (self.folder / saved.NEW).unlink(missing_ok=True)
-        saved_config.save(self.folder / saved.CONFIG, config, self.places)
         return set_aside
 
     def _at_new_path(self, value: Any) -> Any:

@@ -108,7 +108,8 @@ def leave_deleted_directory(memory: Saved) -> None:
     config = read(memory.config, memory.store)
     cwd = (store := config["stores"][memory.store]).get("cwd")
     if isinstance(cwd, str) and "${" not in cwd and not os.path.isdir(cwd):
-        store["cwd"] = working_directory(cwd, memory.places)
+        words = map(str, (*store.get("command", ()), *store.get("env", {}).values()))
+        store["cwd"] = working_directory(cwd, memory.places, words)
         save(memory.config, config, memory.places)
 
 

@@ -155,6 +155,7 @@ async def test_a_server_gets_its_windows_environment_and_its_crash_is_shown(stat
     done = await cli("stdio", *entry, env=graph | {"GREETING": "hello"})
     assert (done.returncode, done.stdout, pids()) == (1, "", [])
     assert f"hello from {ROOT}" in done.stderr
+    assert (await cli("status", "--all", "--json")).stdout == "[]\n"
 
 
 async def test_a_pack_that_is_for_another_server_is_refused(state, graph):

@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 
+from gateway.failure import Failure
 from gateway.laptop import autostart, saved
 from gateway.laptop.daemon_files import DaemonFiles
+from gateway.laptop.memory import working_directory
 from tests.support.processes import NPM_BIN, cli, eventually
 
 FILES = NPM_BIN / "mcp-server-filesystem"
@@ -66,3 +68,11 @@ async def test_a_drive_that_comes_later_and_a_deleted_worktree_change_nothing(
     assert (await editor.call("write_file", path="n.md", content="2")).outcome == "applied"
     assert (notes / "n.md").read_text() == "2" and len(await keys_written()) == 3
     assert await autostart.stop(files)
+
+
+def test_a_deleted_directory_is_not_left_if_the_data_would_then_be_other_data(tmp_path):
+    gone, data = str(tmp_path / "a/gone"), str(tmp_path / "data")
+    assert working_directory(gone, [data], ["server", data]) == str(tmp_path)
+    for places, words in (([f"{gone}/m.db"], []), ([data], ["--dir=../../data"])):
+        with pytest.raises(Failure, match="has been deleted"):
+            working_directory(gone, places, words)
