@@ -146,12 +146,14 @@ class _Checker:
         for trace in self.arrived:
             outcomes, report = [e["outcome"] for e in self.entries[trace]], self.calls[trace].report
             possible = ("failed", "unknown") if trace in self.refused else SENT
+            unsure = "failed" if trace in self.refused else "unverified"
             if not outcomes:
                 yield Finding("sent, but not on record", trace, self.unrecorded(trace))
             elif len(outcomes) > 1 or outcomes[0] not in possible:
                 yield Finding("sent, but on record as something else", trace)
             # `unverified` is also the answer when the gateway cannot tell what the ledger recorded.
-            elif report and report["outcome"] not in (outcomes[0], "unverified"):
+            # One that was refused may be closed as `unknown` by another replica, as well.
+            elif report and report["outcome"] not in (outcomes[0], unsure):
                 yield Finding("on record with another outcome", trace, self.unrecorded(trace))
         for entry in self.history.journal:
             arrival = self.arrived.get(entry.get("traceId"))

@@ -11,7 +11,7 @@ from tests.support.redis import Redis, Sentinels, until
 _LEGIBLE = ("--rdbcompression", "no", "--auto-aof-rewrite-percentage", 0)
 _ON_DISK = re.compile(
     rb'("entry":)?\{"id":"\w+","store":"\w+","principal":"\w+","tool":"\w+","outcome":"(\w+)",'
-    rb'"keys":\["\w+"\],"traceId":"(\w+)"'
+    rb'"keys":\["[^"]+"\],"traceId":"(\w+)"'
 )
 
 

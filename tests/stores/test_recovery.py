@@ -237,6 +237,7 @@ async def test_a_crash_at_any_moment(spawn, backend, any_ledger, tmp_path):
             at_the_backend(backend, moment, kill)
         told = await attempt(gateway.alice, moment)
         assert abs(await gateway.exited()) == 9
+        env.clear()  # Without it, a gateway starts faster.
         await gateway.start()
         await check(gateway, backend, moment, told)
 

@@ -11,6 +11,7 @@ from gateway.coherence.write.member import Member
 from gateway.ledger.base import LedgerDown
 from gateway.policy.report import Refusal
 from gateway.stores.idempotency import Replay
+from gateway.telemetry import logs
 from gateway.telemetry.trace import Trace
 
 T = TypeVar("T")
@@ -128,6 +129,7 @@ class Group:
         self.members += taken
         self.trace = taken[0].write.call.trace if len(self.members) == 1 else Trace()
         self.trace.backend_seconds += spent
+        logs.trace_id.set(self.trace.id)  # The task began with that of whoever asked first.
         for member in taken:
             member.write.call.trace.waited(now - member.arrived)
             member.backend_before = spent

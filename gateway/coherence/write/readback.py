@@ -106,8 +106,8 @@ async def _by_the_items(accepted: Accepted, read: ReadBack) -> tuple[ReadBack, b
     send, sent, after = accepted.send, accepted.sent, read.found
     plan, result = send.plan, sent.result or {}
     readable = bool(plan.lookup and (send.before.named or read.created))
-    if sent.combined and sent.refusal and after is not None:
-        return await _of_a_refused_call(accepted, read, after), True
+    if sent.combined and sent.refusal:
+        return await _of_a_refused_call(accepted, read), True
     if not read.acknowledged or read.message:
         return read, after is not None or not readable or bool(sent.refusal)
     try:
@@ -122,9 +122,11 @@ async def _by_the_items(accepted: Accepted, read: ReadBack) -> tuple[ReadBack, b
     return read, not readable
 
 
-async def _of_a_refused_call(accepted: Accepted, read: ReadBack, after: Snapshot) -> ReadBack:
+async def _of_a_refused_call(accepted: Accepted, read: ReadBack) -> ReadBack:
     """A combined call may have been refused half-way, after this write's part of it was made."""
     send = accepted.send
+    if (after := read.found) is None:
+        return ReadBack(Outcome.UNKNOWN, message=_IN_COMPANY)
     if accepted.sent.earlier + 1 == len(send.calls) and (send.wanted or send.plan.rule.expect):
         with suppress(ExpressionError):
             outcome, _ = await off_loop(2 * after.size(), verdict.read_back, send, {}, after)

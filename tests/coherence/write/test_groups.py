@@ -180,6 +180,18 @@ async def test_a_combined_call_that_half_lands_is_not_sent_again(gateway, backen
     assert [*(await settled(gateway, 3)).values()] == outcomes(replies)
 
 
+async def test_a_refused_combined_call_that_cannot_be_read_back_is_unknown(gateway, backend):
+    def half(_):
+        backend.notes["of-alice"] = "new"
+        backend.always["read_notes"] = lambda _: failure("no such volume")
+        return failure("at of-bob")
+
+    backend.once("write_notes", half)
+    replies = await together(gateway, *three(gateway, NAMES))
+    assert (outcomes(replies), sent(backend)) == (["unknown"] * 3, [NAMES])
+    assert_private(replies, NAMES)
+
+
 async def test_a_reply_that_cannot_be_split_is_shown_to_nobody(gateway, backend, caplog):
     def chatty(seen):
         backend.always["write_notes"](seen)
