@@ -2,25 +2,22 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from gateway.ledger.journal import Query, Reader, parse_time, timestamp
+from gateway.ledger.base import new_id
+from gateway.ledger.journal import timestamp
 from gateway.ledger.keys import stored_slot
 from gateway.ledger.rows import Read, slot
-from gateway.operations.history.past import ABSENT, may_have_changed, revision_in
+from gateway.operations.history.past import ABSENT
 from gateway.operations.readers.exposure import Change, lines
 from gateway.operations.readers.gaps import coverage
+from gateway.operations.readers.writes import Write, Written, writes_of
 from gateway.policy.report import quoted
 from gateway.stores import notices
 from gateway.stores.reads import ANYTHING, REPEAT_MS, UNKNOWN, kept_for
 from gateway.stores.store import Store
-from gateway.wire.digest import digest
 from gateway.wire.jsontext import Json
-
-Written = Mapping[str, Sequence[Json]]  # by key, the journal's entries of the writes to it
 
 _SLOTS_AT_ONCE = 500
 _NAMED = 10  # keys in a notice
@@ -57,19 +54,6 @@ class _Readers:
         ]
 
 
-class _Write(NamedTuple):
-    """One write's change to one item, and the time for which that stood."""
-
-    author: str | None
-    before: str | None
-    after: str | None
-    since: int
-    until: int  # when it was reverted
-
-    def overlaps(self, read: Read) -> bool:
-        return read.principal != self.author and read.last >= self.since and read.first < self.until
-
-
 async def who_read_key(store: Store, key: str, since: int) -> Json | None:
     """Return the readers of any revision, and the gaps; None if the store keeps no reads."""
     if not (seconds := kept_for(store.settings)):
@@ -90,7 +74,7 @@ async def who_read(store: Store, written: Written) -> Json | None:
     if not (seconds := kept_for(store.settings)):
         return None
     covered, readers = await coverage(store, seconds), _Readers()
-    writes = await _writes(store, written, covered.now)
+    writes = await writes_of(store, written, covered.now)
     async for key, reads in _reads_of(store, [*writes]):
         await _add_readers(store, key, writes[key], reads, readers)
     for read in await store.ledger.reads(store.name, [ANYTHING]):
@@ -106,8 +90,7 @@ async def tell_readers(store: Store, written: Written) -> int:
     found = await who_read(store, written) if written else None
     if not found or not found["readers"]:
         return 0
-    name = digest(sorted({entry["id"] for entries in written.values() for entry in entries}))
-    posted = []
+    name, posted = new_id(), []
     for reader in found["readers"]:
         keys = [*reader["keys"], *reader["perhaps"]]
         named = ", ".join(map(quoted, keys[:_NAMED]))
@@ -124,27 +107,6 @@ async def tell_readers(store: Store, written: Written) -> int:
     return len(posted)
 
 
-async def _writes(store: Store, written: Written, now: int) -> dict[str, list[_Write]]:
-    begun = {e["id"]: parse_time(e.get("sent") or e["time"]) for es in written.values() for e in es}
-    reverted: dict[tuple[str, str], int] = {}
-    query = Query(store.name, since=min(begun.values(), default=now), having="reverts")
-    async with aclosing(Reader(store.ledger, query).entries()) as reverts:
-        async for revert in reverts:
-            for key in revert["keys"] if revert["outcome"] == "applied" else ():
-                for undone in revert["reverts"]:
-                    reverted[undone, key] = parse_time(revert["time"])
-    writes = defaultdict(list)
-    for key, entries in written.items():
-        for entry in filter(may_have_changed, entries):
-            before, after = (revision_in(entry, side, key) for side in ("before", "after"))
-            if after is None or after != before:
-                # Drift was there for a time that is not known, before it was found.
-                since = begun[entry["id"]] if entry["principal"] else 0
-                until = reverted.get((entry["id"], key), now + 1)
-                writes[key].append(_Write(entry["principal"], before, after, since, until))
-    return writes
-
-
 async def _reads_of(store: Store, keys: list[str]) -> AsyncIterator[tuple[str, list[Read]]]:
     for start in range(0, len(keys), _SLOTS_AT_ONCE):
         by_slot = {stored_slot(key): key for key in keys[start : start + _SLOTS_AT_ONCE]}
@@ -156,7 +118,7 @@ async def _reads_of(store: Store, keys: list[str]) -> AsyncIterator[tuple[str, l
 
 
 async def _add_readers(
-    store: Store, key: str, writes: list[_Write], reads: list[Read], readers: _Readers
+    store: Store, key: str, writes: list[Write], reads: list[Read], readers: _Readers
 ) -> None:
     since = min(write.since for write in writes)
     revisions = {read.revision for read in reads if read.first >= since}

@@ -73,6 +73,19 @@ async def test_callers_that_share_a_principal_are_told_apart(serve, backend):
     assert len(await notices(gateway.carol, _headers=left)) == 1
 
 
+async def test_taking_an_item_back_names_and_tells_the_readers_of_all_that_goes(serve, backend):
+    gateway = await serve(backend.store(**KEEPS))
+    early, first, second = (gateway.agent(f"agent{n}") for n in range(3))
+    good = (await put(gateway.alice, "plan", "true\n")).revision
+    for reader, text in ((early, "one\n"), (first, "two\n"), (second, "three\n")):
+        await reader.call("read_note", name="plan")
+        await put(gateway.bob, "plan", text)
+    preview = await revert(gateway, key="plan", revision=good, dryRun=True)
+    assert named(preview["readers"]) == {"agent1": True, "agent2": True}
+    await revert(gateway, key="plan", revision=good)
+    assert [len(await notices(each)) for each in (early, first, second)] == [0, 1, 1]
+
+
 async def test_space_grows_with_pairs_and_not_with_calls(serve, backend):
     gateway = await serve(backend.store(**KEEPS))
     runtime = gateway.service.runtime
