@@ -4,7 +4,7 @@ from collections.abc import Awaitable
 from typing import NamedTuple
 
 from gateway.policy.access import Principal
-from gateway.policy.discretion import without_content
+from gateway.policy.discretion import knows_its_items, without_content
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Report
 from gateway.policy.rules import Policy, Terms
@@ -27,10 +27,11 @@ class Answer(NamedTuple):
 
 
 def reply_to(policy: Policy, principal: Principal, tool: Tool, answer: Answer) -> Json:
-    """Raises RpcError. A server's words may quote what it holds, so they go only to readers."""
+    """Raises RpcError. A server's words may quote what it holds, so not everyone gets them."""
     report, _, error = answer
     asks = report.outcome is Outcome.INPUT_REQUIRED or (error and error.code in _FOR_THE_CLIENT)
-    if policy.may_read(principal) or (asks and report.outcome is not Outcome.PARTIAL):
+    may_hear = policy.may_read(principal) or knows_its_items(report)
+    if may_hear or (asks and report.outcome is not Outcome.PARTIAL):
         return reply(policy.terms, tool, answer)
     return without_content(report).attach(None, tool.report_field)
 

@@ -12,6 +12,15 @@ _FAILED = (
 )
 
 
+def knows_its_items(report: Report) -> bool:
+    """Whether the write succeeded, and its author made each item or held its last revision.
+
+    Just then it has earned every revision, and the server's reply can tell it nothing new of them.
+    """
+    earned = ["revision" in item for item in report.items]
+    return report.outcome.succeeded and bool(earned) and all(earned)
+
+
 def without_content(report: Report) -> Report:
     """Return the report as such a caller may have it.
 

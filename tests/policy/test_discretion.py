@@ -106,7 +106,7 @@ async def test_a_servers_errors_go_only_to_a_reader(serve, backend, tool, more):
     assert PINS[0].encode() in (await gateway.bob.call("write_note", name="b", text="1")).raw
 
 
-async def test_an_official_client_takes_the_report_alone_for_a_success(serve, tmp_path):
+async def test_an_official_client_takes_the_servers_reply_or_the_report_alone(serve, tmp_path):
     store = server_filesystem(tmp_path / "f", access=ACCESS, preconditions="remembered")
     gateway = await serve(store)
     async with (
@@ -114,5 +114,8 @@ async def test_an_official_client_takes_the_report_alone_for_a_success(serve, tm
         Client(streamable_http_client(gateway.url + "/mcp", http_client=http)) as client,
     ):
         await client.list_tools()
-        result = await client.call_tool("write_file", {"path": "a", "content": "1"})
-    assert not result.is_error and "applied" in result.content[0].text
+        made = await client.call_tool("write_file", {"path": "a", "content": "1"})
+        (tmp_path / "f/d").mkdir()
+        unseen = await client.call_tool("create_directory", {"path": "d"})
+    assert made.content[0].text.startswith("Successfully wrote")
+    assert not unseen.is_error and "applied" in unseen.content[0].text

@@ -33,7 +33,7 @@ class Tool:
     ) -> None:
         self.name: str = definition["name"]
         self.definition = self.offered = definition
-        self.cases = cases
+        self.cases, self._explicit = cases, explicit
         self.mirrors = headers.mirrors(definition.get("inputSchema"))
         outputs = member(member(definition, "outputSchema"), "properties")
         self.report_field = _unused("coherence", frozenset(outputs))
@@ -50,8 +50,9 @@ class Tool:
 
     @property
     def offered_without_result(self) -> Json:
-        """For a caller without `read`, who gets the report and none of the server's result."""
-        return without(self.offered, "outputSchema")
+        """For a caller without `read`, who may get the report in place of a write's result."""
+        fits = self._explicit or not any(rule.is_guarded_write for rule in self.cases)
+        return self.offered if fits else without(self.offered, "outputSchema")
 
     @property
     def takes_report(self) -> bool:
