@@ -14,7 +14,7 @@ from gateway.ledger import keys
 from gateway.ledger.base import Change, Ledger, Row, Table
 from gateway.ledger.retention import BATCH
 from gateway.ledger.rows import Hold, slot
-from gateway.ledger.versions import contents
+from gateway.ledger.versions import contents, is_attempt
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json, dumps, loads
 
@@ -143,7 +143,7 @@ class _Search:
                 self._held[hold.id] = each
 
     def _concerns(self, body: Json) -> bool:
-        """Whether the body of a hold or a notice has the text, or names a key that goes."""
+        """Whether a hold, a notice or an attempt has the text, or names a key that goes."""
         named = map(slot, body.get("keys", ()))
         return self._holds(*body.values()) or not self._slots.isdisjoint(named)
 
@@ -155,6 +155,11 @@ class _Search:
     def _examine(self, versions: list[tuple[str, bytes]]) -> None:
         for name, body in versions:
             key_slot, _, revision = name.partition(" ")
+            if is_attempt(revision):
+                [attempt] = contents(revision, body)
+                if self._concerns({**attempt.target, "arguments": attempt.content}):
+                    self._revisions.setdefault(key_slot, set()).add(revision)
+                continue
             if not self._text and key_slot not in self._slots:
                 continue
             version, *_ = held = contents(revision, body)

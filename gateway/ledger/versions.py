@@ -66,6 +66,11 @@ def _head(content: Any) -> bytes:
     return b"#" + hashlib.sha256(dumps(content, sort=True)).digest()[: _HEAD - 1]
 
 
+def is_attempt(revision: str) -> bool:
+    """An attempt has its entry's id in place of a revision, and that is longer."""
+    return len(revision) == 24
+
+
 def combined(old: bytes, new: bytes) -> bytes:
     """Return what to store when `new` comes under the name of `old`. versions.lua does the same."""
     if old[:1] == b"#":

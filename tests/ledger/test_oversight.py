@@ -2,6 +2,7 @@
 
 import asyncio
 
+from gateway.coherence.oversight.holds import Head
 from gateway.config.settings import History
 from gateway.ledger.base import new_id, now_ms
 from gateway.ledger.forget import erase, preview
@@ -15,7 +16,8 @@ ODD = 'é \0 \ud800 " 7'
 
 def hold(name, principal="alice", store="team", life=DAY, text="text", key="a"):
     body = {"arguments": {"text": text}, "keys": [key]}
-    return Hold(new_id(), store, principal, name, now_ms(), now_ms() + life, {"tool": "t"}, body)
+    head = Head("write_note", "", {}, 1, [key], [key])._asdict()
+    return Hold(new_id(), store, principal, name, now_ms(), now_ms() + life, head, body)
 
 
 def notice(to, name, text="text", key="a", delay=0, life=DAY):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gateway.config.settings import History
 from gateway.ledger.base import Closing
+from gateway.ledger.forget import erase
 from gateway.ledger.retention import READ_BATCH
 from gateway.ledger.rows import slot
 from gateway.ledger.versions import unpack
@@ -31,7 +32,9 @@ def noise(seed):
 
 def attempt(key, content):
     conflict = refusal(lane="conflicts", keys=[key], tried=[key])
-    conflict.versions = [replace(version(key, content), revision=conflict.entry.id)]
+    conflict.versions = [
+        replace(version(key, content), revision=conflict.entry.id, target={"keys": [key, "also"]})
+    ]
     return conflict
 
 
@@ -122,6 +125,12 @@ async def test_an_attempt_is_kept_under_its_entry_and_is_no_version_of_the_item(
     assert await ledger.versions("team", [("a", conflict.entry.id)]) == conflict.versions
     assert await listed(ledger, newest=True) == await listed(ledger, newest=False) == ["held"]
     await prune(ledger, BRIEF)
+    assert await ledger.versions("team", [("a", conflict.entry.id)]) == [None]
+
+
+async def test_an_attempt_is_forgotten_with_any_key_that_it_names(ledger):
+    await ledger.append("team", conflict := attempt("a", "tried"))
+    assert [(await erase(ledger, "team", key=key)).versions for key in ("b", "also")] == [0, 1]
     assert await ledger.versions("team", [("a", conflict.entry.id)]) == [None]
 
 
