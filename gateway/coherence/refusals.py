@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 
+from gateway.coherence import attempts
 from gateway.ledger.base import Closing, Lane, LedgerDown, new_id
 from gateway.ledger.rows import Entry
 from gateway.policy.discretion import without_content
@@ -44,8 +45,11 @@ async def record_refusal(
     lane: Lane = "conflicts" if report.outcome is Outcome.CONFLICT else "refusals"
     if report.outcome is Outcome.FORBIDDEN:
         store.meters.forbidden.inc()
+    closing = Closing(entry, lane)
+    if lane == "conflicts":
+        await attempts.keep_with(closing, store, call, keys)
     try:
-        await store.ledger.append(store.name, Closing(entry, lane))
+        await store.ledger.append(store.name, closing)
         report.entry = entry.id
     except LedgerDown:
         log.debug("store %s: a refusal (%s) is not on record", store.name, report.outcome)
