@@ -120,8 +120,10 @@ def harmless(line: str) -> str:
 
 
 def print_changes(changes: str) -> None:
+    if not changes.replace("\n", "").isprintable():
+        changes = "\n".join(map(harmless, changes.split("\n")))
     if changes:
-        print("\n".join(f"    {harmless(row)}" for row in changes.split("\n")))
+        print("    " + changes.replace("\n", "\n    "))
 
 
 async def print_entries(reader: Reader, printer: Printer) -> None:

@@ -1,14 +1,16 @@
 """An item's content as a file, and back."""
 
-import json
 import re
 from typing import Any
+
+import orjson
 
 from gateway.operations.export.manifest import Line
 from gateway.wire import jsontext
 
 _BOM = "\ufeff"
 _NESTING = 256
+_READABLE = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
 _MARKERS = (rb"(?m)^<{7} ", rb"(?m)^={7}\r?$", rb"(?m)^>{7} ")
 
 
@@ -23,11 +25,10 @@ def encoded(content: Any) -> bytes:
     """Structured content has a line for each element, so that git shows what changed."""
     if isinstance(content, str) and "structured" not in form(content):
         return content.encode()
-    compact = jsontext.dumps(content)
-    readable = json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace")
-    # Only the compact form keeps every number as it was spelled.
-    exact = b"Infinity" not in readable and jsontext.dumps(_loaded(readable)) == compact
-    return (readable if exact else compact) + b"\n"
+    try:
+        return orjson.dumps(content, lambda number: orjson.Fragment(number.text), _READABLE)
+    except orjson.JSONEncodeError:  # It has half of a surrogate pair.
+        return jsontext.dumps(content) + b"\n"
 
 
 def decoded(raw: bytes, line: Line) -> Any:
@@ -35,14 +36,10 @@ def decoded(raw: bytes, line: Line) -> Any:
     text = raw.decode("utf-8-sig")
     if not line.structured:
         return _BOM * line.bom + (text if line.crlf else text.replace("\r\n", "\n"))
-    if (content := _loaded(text)) is None:
+    if (content := jsontext.loads(text, _NESTING)) is None:
         raise ValueError("it holds no item")
     return content
 
 
 def has_conflict(raw: bytes) -> bool:
     return all(re.search(marker, raw.removeprefix(_BOM.encode())) for marker in _MARKERS)
-
-
-def _loaded(text: str | bytes) -> Any:
-    return jsontext.loads(text, _NESTING)

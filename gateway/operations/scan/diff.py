@@ -16,7 +16,7 @@ from gateway.packs.lookup import Lookup
 from gateway.policy.outcome import Event
 from gateway.wire.jsontext import Json
 
-OUTSIDE, BEFORE = "outside", "before the gateway"
+OUTSIDE, BEFORE, UNKNOWN = "outside", "before the gateway", "unknown"
 
 _BATCH = 200
 
@@ -49,25 +49,27 @@ class Change:
 
 
 def author(entry: Json) -> str:
-    """Whom a change is put down to."""
-    return entry["principal"] or (BEFORE if entry["outcome"] == Event.BASELINE else OUTSIDE)
+    """Whom a change is put down to. One that a baseline found may be a `bulk` write's."""
+    if entry["outcome"] != Event.BASELINE:
+        return entry["principal"] or OUTSIDE
+    return BEFORE if entry["before"].items() <= entry["after"].items() else UNKNOWN
 
 
 async def net_changes(journal: Journal, store: str, since: int, until: int | None) -> list[Change]:
     """By key. An item that was changed and changed back is left out."""
     found: dict[str, Change] = {}
-    async for entry in changes(journal, Query(store, since=since + 1, until=until or Query.until)):
+    query = Query(store, since=since + 1, until=Query.until if until is None else until)
+    async for entry in changes(journal, query):
+        name = author(entry)
         for key in entry["keys"]:
             before, after = revision_before(entry, key), revision_in(entry, "after", key)
+            taken_in = before is None and entry["outcome"] == Event.BASELINE  # as it was already
             if not (change := found.get(key)):
-                # A baseline shows what was there already.
-                taken_in = before is None and entry["outcome"] == Event.BASELINE
                 start = after if taken_in else before
                 change = found[key] = Change(key, start, start)
             if after != change.after:
                 change.after, change.time = after, entry["time"]
-                name = entry["principal"] or OUTSIDE
-                if after != before and name not in change.authors:
+                if after != before and not taken_in and name not in change.authors:
                     change.authors.append(name)
     return [each for _, each in sorted(found.items()) if each.before != each.after]
 

@@ -12,7 +12,7 @@ from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal
 from gateway.policy.snapshot import Item
 from gateway.stores.lookup import look_up
-from gateway.stores.store import Store
+from gateway.stores.store import NO_USE, Store
 from gateway.telemetry.trace import Trace
 
 _SINGLES = 8  # read at once, where each takes a call of its own
@@ -74,8 +74,9 @@ async def read(store: Store, addresses: Mapping[str, Address]) -> Mapping[str, I
         return (await look_up(store, addresses, Trace())).named
     except Refusal as refusal:
         why = refusal.report.message
-        if refusal.report.outcome is Outcome.UNAVAILABLE:
+        # What trying again cannot mend, such as a reply that is too large, is the item's fault.
+        if refusal.report.outcome is Outcome.UNAVAILABLE and refusal.report.advice != NO_USE:
             raise ScanFailed(why.rstrip(".")) from None
     if len(addresses) == 1 or all(each.lookup.records for each in addresses.values()):
-        return dict.fromkeys(addresses, why.partition("could not be read from the store: ")[2])
+        return dict.fromkeys(addresses, why.split("could not be read from the store: ", 1)[-1])
     return {key: (await read(store, {key: each}))[key] for key, each in addresses.items()}

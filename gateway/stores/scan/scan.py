@@ -1,17 +1,15 @@
 """One scan: list, read, confirm what is missing, and record the differences."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from pydantic import ByteSize
 
 from gateway.cel.expression import ExpressionError, Scope
-from gateway.config.private import family
 from gateway.config.settings import History
 from gateway.failure import Failure
 from gateway.ledger.journal import parse_time, timestamp
@@ -21,7 +19,7 @@ from gateway.packs.lookup import Address
 from gateway.packs.scan import Scan
 from gateway.policy.report import Refusal
 from gateway.policy.snapshot import Item, Presence
-from gateway.stores.scan import state
+from gateway.stores.scan import news, state
 from gateway.stores.scan.listing import NARROW, Familiar, Listing
 from gateway.stores.scan.reach import Reach
 from gateway.stores.scan.reading import ScanFailed, read_in_turns
@@ -29,8 +27,6 @@ from gateway.stores.scan.recording import Recorder
 from gateway.stores.scan.state import LastScan
 from gateway.stores.store import Store
 from gateway.upstream.channel import UpstreamError
-
-log = logging.getLogger(__name__)
 
 MOST_BYTES = 256 * 2**20
 FAILED = "the scan failed, and took nothing that it missed for deleted"
@@ -76,15 +72,15 @@ async def scan(store: Store) -> Scanned:
             scanned = await _Scan(store, history, pack_scan, earlier, between).run()
         except ScanFailed as failure:
             store.commons.metrics.scan_failures.labels(store.label).inc()
-            await _remember(store, problem=f"{FAILED}: {failure}")
+            await news.remember(store, problem=f"{FAILED}: {failure}")
             raise
-        return scanned._replace(state=await _remember(store, **scanned.state._asdict()))
+        return scanned._replace(state=await news.remember(store, **scanned.state._asdict()))
 
 
 async def accept_loss(store: Store) -> None:
     """What vanished was meant to go, and is news no longer."""
     async with _between.setdefault(store, _BetweenScans()).turn:
-        await _remember(store, loss=None)
+        await news.remember(store, loss=None)
 
 
 async def scan_items(store: Store, addresses: Iterable[Address]) -> list[Entry]:
@@ -120,35 +116,6 @@ async def _list_tools(store: Store) -> None:
         raise ScanFailed(refusal.report.message.rstrip(".")) from None
 
 
-async def _remember(store: Store, **changes: Any) -> LastScan:
-    earlier = await LastScan.of(store.ledger, store.name)
-    last = earlier._replace(**changes)
-    was, now = (each.loss and f"loss {each.loss.at}" for each in (earlier, last))
-    if was and was != now:
-        await store.mailbox.withdraw(was)
-    if last.loss and now and was != now:
-        await store.mailbox.tell_everyone(name=now, text=last.loss.sentence(store.name))
-    await store.ledger.set_last_scan(store.name, last.to_json())
-    if last.problem and last.problem != earlier.problem:
-        log.warning("store %s: %s", store.name, last.problem)
-    publish(store, last)
-    return last
-
-
-def publish(store: Store, last: LastScan) -> None:
-    """Bring this replica's notices, log and metrics up to date."""
-    losses, metrics = store.commons.losses, store.commons.metrics
-    known = losses.pop(store.name, None)
-    if last.loss:
-        losses[store.name] = last.loss
-        if not known or known.at != last.loss.at:
-            log.error("%s", last.loss.sentence(store.name))
-    lost = sum(each.lost for name, each in losses.items() if family(name) == store.label)
-    metrics.items_lost.labels(store.label).set(lost)
-    if last.at:
-        metrics.scanned_at.labels(store.label).set(parse_time(last.at) / 1000)
-
-
 class _Scan:
     def __init__(
         self, store: Store, history: History, scan: Scan, earlier: LastScan, between: _BetweenScans
@@ -178,8 +145,7 @@ class _Scan:
         listing = Listing(store, self._scan, self._reach, known, self._between.familiar)
         await listing.run()
         self._between.familiar, sizes = listing.familiar, listing.sizes
-        total = sum(size for size in sizes.values() if size <= self._history.item)
-        self._require_room(total)
+        self._require_room(total := sum(sizes.values()))
         for item in listing.differing:
             await recorder.add(item)
         async for key, found in read_in_turns(store, listing.unread):
@@ -187,7 +153,7 @@ class _Scan:
                 self._unreadable[key] = found
             elif found.present and (name := slot(found.key)) not in sizes:
                 sizes[name] = found.size
-                self._require_room(total := total + found.size * (found.size <= self._history.item))
+                self._require_room(total := total + found.size)
                 if known.get(name) != found.revision:
                     await recorder.add(found)
         await self._follow_unlisted(recorder, listing, known)
@@ -195,6 +161,7 @@ class _Scan:
         unreadable, loss = listing.unlisted | self._unreadable, self._earlier.loss
         problem = None
         if unreadable:
+            store.commons.metrics.scan_failures.labels(store.label).inc()
             problem = (
                 f"the scan could not read {len(unreadable):,} of its items and folders, and "
                 "takes none of those for deleted; `coherence-gateway scan` names them"

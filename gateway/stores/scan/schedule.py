@@ -9,7 +9,7 @@ from pathlib import Path
 from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.ledger.journal import parse_time
 from gateway.policy.report import Refusal
-from gateway.stores.scan import scan, state, watching
+from gateway.stores.scan import news, scan, state, watching
 from gateway.stores.scan.reading import ScanFailed
 from gateway.stores.scan.state import LastScan
 from gateway.stores.store import Store
@@ -27,7 +27,7 @@ def start(store: Store, base: Path, tasks: Tasks) -> None:
     """Scan the store from now on, if it asks for that, until `tasks` are finished."""
     history = store.settings.history
     if not store.commons.serving or not history or not history.scan:
-        scan.publish(store, LastScan())
+        news.publish(store, LastScan())
     elif not store.policy or not store.policy.pack.scan:
         log.warning("store %s: `history.scan` does nothing, as its pack has no `scan`", store.name)
     else:
@@ -47,7 +47,9 @@ async def _keep_scanning(store: Store, interval: float, changed: asyncio.Event) 
         try:
             await scan.scan(store)
             wait, retry = interval, _RETRY_SECONDS
-        except (ScanFailed, LedgerDown, LedgerUnusable):  # Each has been logged where it arose.
+        except Exception as error:  # Whatever it is, the scans must go on.
+            if not isinstance(error, ScanFailed | LedgerDown | LedgerUnusable):  # already logged
+                log.exception("store %s: a scan broke off; please report this", store.name)
             wait = retry = min(retry * 2, interval)
         took = time.monotonic() - began
         await asyncio.sleep(min(max(min(_REST_FACTOR * took, _LONGEST_REST), took), wait))
@@ -66,8 +68,8 @@ async def _until_due(store: Store, wait: float, interval: float, changed: asynci
             if last.at and not last.problem:
                 due = max(due, min(parse_time(last.at) / 1000, time.time()) + interval)
             if not last.loss:
-                scan.publish(store, last)
+                news.publish(store, last)
             elif seen != (seen := (await store.ledger.view(store.name, [])).tick):
                 if not await state.still_lost(store.ledger, store.name, last.loss):
                     return  # The items are back, and a scan says so.
-                scan.publish(store, last)
+                news.publish(store, last)

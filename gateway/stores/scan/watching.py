@@ -102,7 +102,9 @@ class _Watcher:
             with suppress(FileNotFoundError):  # A folder has gone since it was found.
                 for count, changes in enumerate(batches):
                     paths = {Path(path) for _, path in changes}
-                    moved = any(p in folders or self._is_folder(p) or p.is_symlink() for p in paths)
+                    moved = any(
+                        p in folders or self._is_folder(p) or os.path.islink(p) for p in paths
+                    )
                     # The first time stands for whatever happened before the watch began.
                     if not count or any(map(self._matters, paths)):
                         tell()

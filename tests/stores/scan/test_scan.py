@@ -52,7 +52,7 @@ async def test_notes_are_taken_in_and_the_rest_of_a_home_directory_is_not(
     for name in names:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(name)
-    gateway = await serve(server_filesystem(root, **KEPT))
+    gateway = await serve(server_filesystem(root, **KEPT), limits={"reply": "100KiB"})
     assert await scanned(gateway) == (2, 0, 0, 0)
     assert (await gateway.journal())[0]["keys"] == names[:2]
 
@@ -60,10 +60,11 @@ async def test_notes_are_taken_in_and_the_rest_of_a_home_directory_is_not(
     await gateway.alice.call("write_file", path=str(root / "d.json"), content="1")
     (root / "d.json").write_text("2")
     (root / "broken.md").symlink_to(tmp_path)
+    (root / "log.txt").write_text("x" * 200_000)
     shutil.rmtree(root / "notes")
     store = gateway.service.runtime.store("team")
     found = await scan(store)
-    assert (found.changed, found.removed, [*found.unreadable]) == (1, 1, ["broken.md"])
+    assert (found.changed, found.removed, [*found.unreadable]) == (1, 1, ["broken.md", "log.txt"])
     assert "broken" not in found.state.problem
 
     (root / "new.md").write_text("by a host")
