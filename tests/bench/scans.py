@@ -22,25 +22,23 @@ FACTS = ("Deploys go out on Tuesday, after the stand-up.", "Owns the billing ser
 
 def whole(rig, options):
     """A graph of 20,000 entities is scanned, searched, exported, deleted and brought back."""
-    _report("The whole memory", rig, options, [20_000])
+    _report("The whole memory", _measured(rig, 20_000, options.rounds))
 
 
 def whole_tenfold(rig, options):
-    """As `whole`, beside a graph of 200,000."""
-    _report("The whole memory", rig, options, [20_000, 200_000])
+    """As `whole` on 200,000, without the restore, for which the server needs quadratic time."""
+    _report("Ten times the memory", _measured(rig, 200_000, options.rounds, restore=False))
 
 
-def _report(title, rig, options, sizes):
-    columns = [_measured(rig, size, options.rounds) for size in sizes]
-    rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
-    table(title, ["entities", *(f"{size:,}" for size in sizes)], rows)
+def _report(title, figures):
+    table(title, ["Step", "Takes"], figures.items())
 
 
-def _measured(rig, size, rounds):
+def _measured(rig, size, rounds, restore=True):
     (home := rig.directory / f"graph{size}").mkdir()
     entities = [entity(f"e{n}", *FACTS, f"Has desk {n}.") for n in range(size)]
     save_graph(home, entities)
-    store = server_memory(home, history={})
+    store = server_memory(home, history={}, timeouts={"read": 120})
     own = median(_read_graph(store, rounds))
     limits = {"limits": {"reply": "256MiB"}}
     config, pid = _started(rig, home, store, limits)
@@ -85,8 +83,9 @@ def _measured(rig, size, rounds):
     times["A scan that finds all deleted"] = scan()
     loss = api.answer["loss"]
     times["`diff` of all"] = often(command, "diff", "--since", loss["at"])
-    times["`revert --all`"] = command("revert", "--all", "--at", loss["at"], "--yes")
-    assert graph(home) == held
+    if restore:
+        times["`revert --all`"] = command("revert", "--all", "--at", loss["at"], "--yes")
+        assert graph(home) == held
     peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]
     return {name: f"{seconds:.2f} s" for name, seconds in times.items()} | {
         "No change, against `read_graph`": f"{idle / own:.1f} times",
