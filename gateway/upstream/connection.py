@@ -167,7 +167,8 @@ class Connection:
             async with asyncio.timeout(seconds):
                 message = await self.channel.request(exchange)
         except (TimeoutError, asyncio.CancelledError) as error:
-            if exchange.sent and self.discovery:
+            # A busy server answers a ping late, and a cancellation makes some old SDKs exit.
+            if exchange.sent and self.discovery and exchange.method != "ping":
                 self.channel.abandon(exchange)
             if isinstance(error, TimeoutError):
                 raise exchange.failure(f"did not answer within {seconds:.3g} s") from None
