@@ -101,5 +101,8 @@ def named(name: str) -> Saved:
 
 
 def choices(memories: dict[str, Saved]) -> str:
-    rows = (f"\n  {name:<16} {', '.join(each.places)}" for name, each in memories.items())
+    rows = (
+        f"\n  {name:<16} {'what `watch` keeps' if name == PLAIN_FILES else ', '.join(each.places)}"
+        for name, each in memories.items()
+    )
     return f"these are yours:{''.join(rows)}" if memories else "`stdio` or `watch` makes one"

@@ -7,6 +7,8 @@ import json
 import re
 import uuid
 
+from gateway.laptop.hooks import entry
+from gateway.laptop.hooks.hosts import HOOKED
 from tests.hosts.cases import FINISH
 from tests.hosts.model import DONE, Use
 from tests.support.processes import run
@@ -20,6 +22,7 @@ class Imitation:
             ("PreToolUse", "PostToolUse") if self.claude else ("BeforeTool", "AfterTool")
         )
         self.who = {"session_id": "a-chat"}
+        self.by_command = False  # A process for each hook costs a tenth of a second.
         self.while_asking = None  # a function that runs once, between a check and its write
 
     async def chat(self, *script):
@@ -74,6 +77,8 @@ class Imitation:
         hooks = json.loads(self.settings.read_text())["hooks"] if self.settings.exists() else {}
         for group in hooks.get(name, ()):
             if re.search(group.get("matcher", ""), fields.get("tool_name", "")):
+                if not self.by_command:
+                    return entry.handle(HOOKED[self.name], json.dumps(event).encode()) or {}
                 done = await run("sh", "-c", group["hooks"][0]["command"], stdin=json.dumps(event))
                 assert (done.returncode, done.stderr) == (0, "")
                 return json.loads(done.stdout or "{}")

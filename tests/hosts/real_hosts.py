@@ -9,7 +9,7 @@ from tests.hosts.cases import START, THEIRS, Tools, append
 from tests.hosts.model import Use
 from tests.hosts.programs import ClaudeCode, Codex, Gemini
 from tests.support.gateways import server_filesystem, token
-from tests.support.processes import NPM_BIN, cli
+from tests.support.processes import NPM_BIN, cli, eventually
 
 FILES = str(NPM_BIN / "mcp-server-filesystem")
 
@@ -41,11 +41,12 @@ async def chats():
 @pytest.mark.parametrize("way", ["stdio", "team"])
 async def test_the_model_is_given_a_merge_and_a_conflict(host, way, serve, tmp_path):
     store = server_filesystem(
-        tmp_path / "notes", preconditions="remembered", merge=True, history={}
+        tmp_path / "notes", preconditions="remembered", merge=True, history={"scan": "5m"}
     )
     (file := tmp_path / "notes/plan.md").write_text(START)
     if way == "team":
         gateway = await serve(store)
+        await eventually(gateway.journal)  # The baseline is what the merge starts from.
         host.servers["notes"] = {"url": f"{gateway.url}/mcp", "token": token("alice")}
     else:
         host.servers["notes"] = relay(host, "--", FILES, str(file.parent))

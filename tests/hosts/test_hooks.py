@@ -52,6 +52,7 @@ async def test_a_watched_file_fails_closed_and_what_slips_in_is_kept(claude, pro
 
     await cli("suspend", "claude-code")
     await cli("stop")  # The next hook starts it again.
+    claude.by_command = True
     assert "has suspended" in await claude.use(tools.edit(file, "anew", "again"))
     await cli("stop")
     saved.named("files").config.write_text("[")

@@ -7,6 +7,7 @@ import tomllib
 
 import pytest
 
+from gateway.cel.functions import _realpath
 from gateway.config.document import Sources
 from gateway.config.installed import POLICIES
 from gateway.config.load import load
@@ -165,7 +166,7 @@ def test_config_directories_that_list_the_same_notes_are_one_memory(memory, tmp_
     assert wider.name != first.name and wider.overlap(vars(first)) == str(tmp_path / "notes")
 
 
-def test_letter_case_makes_no_second_memory_on_a_disk_that_ignores_it(memory, monkeypatch):
+def test_letter_case_makes_no_second_name_on_a_disk_that_ignores_it(memory, monkeypatch, tmp_path):
     def ignoring_case(call):
         return lambda path, **more: call(os.fspath(path).replace("/NOTES", "/notes"), **more)
 
@@ -173,6 +174,7 @@ def test_letter_case_makes_no_second_memory_on_a_disk_that_ignores_it(memory, mo
     assert len({memory(each).name for each in spellings}) == 2
     monkeypatch.setattr(os, "lstat", ignoring_case(os.lstat))
     assert len({memory(each).name for each in spellings}) == 1
+    assert _realpath("NOTES/New.md", str(tmp_path)) == "notes/New.md"
 
 
 def test_the_server_is_given_the_file_behind_a_link(memory, tmp_path):

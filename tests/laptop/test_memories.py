@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shlex
 import shutil
 import signal
 import sys
@@ -13,6 +14,7 @@ from gateway.laptop.entry import Entry
 from gateway.laptop.relay.relay import Relay
 from gateway.service import presence
 from gateway.upstream import children
+from tests.hosts.cases import KEY
 from tests.support import release
 from tests.support.processes import NPM_BIN, cli, eventually
 
@@ -49,8 +51,19 @@ async def test_a_memory_is_chosen_by_name_and_moves_with_its_history(window, sta
     moved = await run("move", "copied", "home.jsonl", "--yes")
     assert f"The history that was there is in {state}/replaced/" in moved.stdout
     await other.call("open_nodes", names=["Ada"])
+    leak = {"entityName": "Ada", "contents": [KEY]}
+    assert (await other.call("add_observations", observations=[leak])).outcome == "forbidden"
     assert (await other.call("delete_entities", entityNames=["Ada"])).outcome == "applied"
     assert (await run("history", "memory", "Ada")).stdout.count("editor") == 2
+
+    async def losses():
+        return json.loads((await run("status", "--json")).stdout)[0].get("losses")
+
+    await other.call("create_entities", **ADA)
+    (tmp_path / "home.jsonl").unlink()
+    (loss,) = await eventually(losses)
+    assert (await run(*shlex.split(loss["command"])[1:], "--yes")).returncode == 0
+    assert "likes tea" in (tmp_path / "home.jsonl").read_text()
     assert "Stopped home." in (await run("stop", "--all")).stdout and not presence.everyone()
 
 

@@ -16,17 +16,22 @@ START = "SessionStart"
 
 
 def main(host: HookedHost) -> int:
+    if output := handle(host, sys.stdin.buffer.read() if sys.stdin else b""):
+        print(json.dumps(output))
+    return 0
+
+
+def handle(host: HookedHost, given: bytes) -> dict[str, object] | None:
     try:
-        event = json.load(sys.stdin.buffer)
+        event = json.loads(given)
         paths = _watched_paths(host, event)
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return 0  # Nothing shows that a watched file is meant, and no other may be held up.
-    if paths:
-        from gateway.laptop.hooks.client import respond
+        return None  # Nothing shows that a watched file is meant, and no other may be held up.
+    if not paths:
+        return None
+    from gateway.laptop.hooks.client import respond
 
-        if output := respond(host, event, paths):
-            print(json.dumps(output))
-    return 0
+    return respond(host, event, paths)
 
 
 def _watched_paths(host: HookedHost, event: dict[str, object]) -> list[str]:
