@@ -14,14 +14,14 @@ lookup:
   content: text
   # No tool deletes a file. U+FFFD may stand for bytes that are not text, which cannot be written.
   restore:
-    - when: now == null && wanted != null && !wanted.contains("\ufffd")
+    - when: now == null && !(wanted in [null, ""]) && !wanted.contains("\ufffd")
       tool: memory_bank_write
       arguments: &wanted >-
         {"projectName": target.project, "fileName": target.file, "content": wanted}
-    - when: now != null && wanted != null && !wanted.contains("\ufffd")
+    - when: now != null && !(wanted in [null, ""]) && !wanted.contains("\ufffd")
       tool: memory_bank_update
       arguments: *wanted
-  empty: ""
+  empty: "\n"  # It refuses a text of no characters.
 
 tools:
   list_projects: {kind: read}

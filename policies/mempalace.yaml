@@ -89,13 +89,14 @@ tools:
         cel.bind(p, [i.wing.trim(), i.room.trim(), substitute(i.content, r"\p{Cs}", "\ufffd")],
           "drawer_" + p[0] + "_" + p[1] + "_" +
             sha256(p.map(each, string(size(each)) + ":" + each).join("")).substring(0, 24)))
-    created: 'has(data.diary) && has(data.diary.entry_id) ? [data.diary.entry_id] : []'
+    created: >-
+      has(data.diary) && has(data.diary.entry_id) ? [{"key": data.diary.entry_id, "new": true}] : []
     failed: *failed
     refuse: *changed
 
   mempalace_diary_write:
     kind: create
-    created: '[data.entry_id]'
+    created: '[{"key": data.entry_id, "new": true}]'
     failed: *failed
 
   mempalace_update_drawer:

@@ -42,7 +42,7 @@ class Rule(Model):
     keys: Annotated[Expression, cel(CALL, list)] | None = None
     """The items that a write changes: strings, or maps with a `key`."""
     created: _ResultList | None = None
-    """The keys that the server assigned."""
+    """The keys that the server assigned. One that is surely new is a map with `new: true`."""
     expect: Annotated[Expression, cel((*CALL, *RESULT, "before", "after"), bool)] | None = None
     """What the store must hold afterwards."""
     require: _CallTest | None = None

@@ -74,5 +74,7 @@ async def test_two_edits_of_one_file_merge_and_one_can_be_reverted(serve, store,
     for agent, text in ((gateway.bob, "B\nb\nc\n"), (gateway.alice, "a\nb\nA\n")):
         await agent.call("memory_bank_update", **FILE, content=text, if_match=base)
     assert (root / "ops/count").read_text() == "B\nb\nA\n"
-    await revert(gateway)
+    await gateway.bob.call("memory_bank_write", **FILE | {"fileName": "new"}, content="poison")
+    assert (await revert(gateway))["left"] == 1
     assert (root / "ops/count").read_text() == "a\nb\nA\n"
+    assert (root / "ops/new").read_text() == "\n"

@@ -26,7 +26,7 @@ class Server(NamedTuple):
     read: Callable  # a name, to the tool and its arguments
     write: Callable  # the same, with the old text and the new
     keeps_line_ends: bool = True
-    writes_any_name: bool = True
+    cannot_write: tuple = ()  # of the names in TEXTS
 
 
 def _in_bank(name):
@@ -48,7 +48,7 @@ BANK = Server(
     ".",
     lambda name: ("memory_bank_read", _in_bank(name)),
     lambda name, _, new: ("memory_bank_update", _in_bank(name) | {"content": new}),
-    writes_any_name=False,
+    cannot_write=("empty", *(name for name in TEXTS if " " in name)),
 )
 TOOL = Server(
     servers.memory_tool,
@@ -87,7 +87,7 @@ async def test_they_are_scanned_changed_lost_and_put_back(serve, tmp_path, serve
     assert await scanned(gateway) == (len(TEXTS), 0, 0, 0)
     keys = []
     for name, text in good.items():
-        if " " in name and not server.writes_any_name:
+        if name in server.cannot_write:
             continue
         tool, arguments = server.read(name)
         (item,) = (await gateway.bob.call(tool, **arguments)).report["items"]
@@ -104,5 +104,5 @@ async def test_they_are_scanned_changed_lost_and_put_back(serve, tmp_path, serve
     assert await scanned(gateway) == (0, 0, 0, len(TEXTS))
     for key in keys:
         assert (await revert(gateway, key=key, at=before))["left"] == 0
-    good = {name: text for name, text in good.items() if server.writes_any_name or " " not in name}
+    good = {name: text for name, text in good.items() if name not in server.cannot_write}
     assert held() == good | {"json": "by hand"}

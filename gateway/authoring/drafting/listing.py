@@ -89,7 +89,7 @@ def _places(result: Json, key: str) -> Iterator[tuple[str, str]]:
 
 def _list_at(root: str, way: Slot) -> str:
     """An empty store may leave the list out, or answer with a sentence."""
-    if not way:
-        return f"({root} == null ? [] : {root})"
-    listed = cel.field(cel.pick(root, way[:-1]), way[-1], optional=True)
-    return f"({root} == null ? [] : {listed}.orValue([]))"
+    listed = root
+    if way:
+        listed = cel.field(cel.pick(root, way[:-1]), way[-1], optional=True) + ".orValue([])"
+    return f"(data == null ? [] : {listed})" if root == "data" else listed

@@ -7,16 +7,18 @@ import yaml
 from pydantic import ValidationError
 
 from gateway.authoring.client import Client, Say
-from gateway.authoring.drafting import cel, guesses, listing, replies
+from gateway.authoring.drafting import guesses, listing
 from gateway.authoring.drafting.actions import Action, Verb, actions_of, is_scope, stem
 from gateway.authoring.drafting.arguments import name_of
 from gateway.authoring.drafting.cel import EACH
 from gateway.authoring.drafting.content import Content
 from gateway.authoring.drafting.effects import Writes, confirmations
-from gateway.authoring.drafting.naming import Naming, argument, batch_of, creators
-from gateway.authoring.drafting.page import Part, one_line, page
+from gateway.authoring.drafting.naming import Naming, creators
+from gateway.authoring.drafting.page import Part, page
+from gateway.authoring.drafting.read_rules import read_rules
 from gateway.authoring.drafting.recipes import Recipes
-from gateway.authoring.drafting.rules import WriteRule, each_item, only
+from gateway.authoring.drafting.refused_tools import ways_back
+from gateway.authoring.drafting.rules import WriteRule
 from gateway.authoring.drafting.trial import Found, Item, Search
 from gateway.authoring.probe.scratch import PREFIX
 from gateway.packs.pack import Pack
@@ -125,7 +127,7 @@ class Drafter:
             if rule := rules.get(action):
                 tools[action.tool].append(Part(rule.rule(), True, _write_notes(rule, writes)))
             elif (result := reads.get(action)) and not result.get("isError"):
-                tools[action.tool] += _read_rules(found, content, action, result, current)
+                tools[action.tool] += read_rules(found, content, action, result, current)
             else:
                 part = guesses.guess(action, naming, looked_up=True)
                 part.sure = action.marked_read_only
@@ -141,31 +143,8 @@ class Drafter:
         after = [scan, Part(probe and {"probe": probe}, True, notes)]
         text = page(_HEAD + guesses.HOW_TO_CONFIRM, before, tools, after, self._tools)
         in_force = [name for name, parts in tools.items() if any(part.sure for part in parts)]
-        lost: dict[str, list[str]] = {}
-        for name, parts in tools.items():
-            if name not in in_force:
-                action = next(each for each in self._actions if each.tool == name)
-                lost.setdefault(_why_lost(found, action), []).append(
-                    _way_back(found, action, parts)
-                )
-        return Draft(text, in_force, problem, lost, scan.sure)
-
-
-def _why_lost(found: Found, action: Action) -> str:
-    if action.seems_to_read():
-        return "They seem to read, but the trial could not see that they only do"
-    if action.verb is None:
-        return "Their names do not say whether they read or write"
-    if found.item.naming.may_change(action, found.reader.action):
-        return "The trial could not tell what they do to an item"
-    return "They could reach other things than the scratch item, so they were not called"
-
-
-def _way_back(found: Found, action: Action, guessed: list[Part]) -> str:
-    """A guess for a write to some other thing would look up the wrong item. `bulk` is safe."""
-    own = action.seems_to_read() or found.item.naming.may_change(action, found.reader.action)
-    rule = guessed[0].value if own and len(guessed) == 1 else None
-    return one_line(action.tool, rule or {"kind": "bulk"})
+        refused = {each: tools[each.tool] for each in self._actions if each.tool not in in_force}
+        return Draft(text, in_force, problem, ways_back(found, refused), scan.sure)
 
 
 def _unloadable(text: str) -> str:
@@ -216,42 +195,3 @@ def _write_notes(rule: WriteRule, writes: Writes) -> list[str]:
     if not writes.exact and rule.action.value:
         notes.append("The server may rewrite a text, so `expect` cannot compare it exactly.")
     return notes
-
-
-def _read_rules(
-    found: Found, content: Content, action: Action, result: Json, current: object
-) -> list[Part]:
-    """A read earns a revision only if it gave just what the lookup gives."""
-    item, reader, naming = found.item, found.reader, found.item.naming
-    held = cel.value(cel.pick("item", reader.place.value), item=current)
-    marker = held[-1] if isinstance(held, list) and held else held
-    place = replies.locate(result, str(marker), item.spelled)
-    aimed = naming.of_scratch(action) or {}
-    plain = Part({"when": action.when_chosen, "kind": "read"}, True, ["Tried."])
-    items, when = None, only(action, aimed)
-    if place and place.key_field and not naming.scopes:
-        items = content.items(place)
-        if cel.value(place.source, reader.missing) is None and reader.action is action:
-            items = f"data == null ? [] : {items}"
-    elif place and action.key in aimed:
-        key = naming.key_of(action)[0]
-        name = argument(action, action.key or ())
-        whole = cel.mapping({"key": key, "content": content.of(place.item(name))})
-        items = each_item(action, whole)
-        if not reader.missing.get("isError"):
-            named = each_item(action, key) + "[0]" if batch_of(action) else key
-            items = f"cel.bind(key, {named}, {reader.absent}) ? [] : {items}"
-        if batch := batch_of(action):  # The reply is one item only if the call names one.
-            when = cel.every(filter(None, (when, f"size({cel.pick('args', batch)}) == 1")))
-    arguments = item.evaluate(action.arguments.source(aimed))
-    wanted = {"key": item.key, "content": content.sample(current)}
-    parts = [plain]
-    if items and wanted in (cel.value(items, result, args=arguments) or ()):
-        whole_item = {"when": when, "kind": "read", "items": items}
-        parts = [Part(whole_item, True, ["Tried: it gives whole items, as the lookup does."])]
-        if whole_item["when"] != plain.value["when"]:
-            plain.notes = ["Untried with other arguments, so those calls earn no revision."]
-            parts.append(plain)
-    for part in parts:
-        part.value = {key: value for key, value in part.value.items() if value}
-    return parts
