@@ -13,6 +13,7 @@ from tests.bench import (
     on_redis,
     reads,
     relay,
+    scans,
     throughput,
     writers,
 )
@@ -28,9 +29,10 @@ USUAL = (
     *(bystanders.large, bystanders.large_merge),
     *(on_redis.replicas, on_redis.min_replicas),
     relay.relay,
+    scans.whole,
     reads.reads,
 )
-LONG = (consoles.consoles, reads.million_reads)
+LONG = (scans.whole_tenfold, consoles.consoles, reads.million_reads)
 PARTS = {part.__name__: part for part in (*USUAL, *LONG)}
 
 parser = argparse.ArgumentParser(
