@@ -1,23 +1,20 @@
 """The place of each line of a text, which is the Markdown headings above it."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock
-from markdown_it.token import Token
+import pyromark
 
 from gateway.merge.alignment import MAX_LINES
 
 BOM = "\ufeff"
-_STEPS_PER_LINE = 12  # Ordinary Markdown takes the parser fewer than five.
-_MOST_STEPS = 5 * MAX_LINES
-_MOST_NESTING = 40  # A list counts twice. Past its own limit the parser would skip the rest.
 _MOST_CHARACTERS = 200  # of one line that the parser is given, since a line's start says what it is
 
 
 class TooComplex(Exception):
-    """The text is too long or too deeply nested to outline. The message quotes no content."""
+    """The text is too long to outline. The message quotes no content."""
 
 
 class Heading(NamedTuple):
@@ -56,18 +53,17 @@ def outline(lines: Sequence[str]) -> Outline:
     headings: dict[int, int] = {}
     fenced: set[int] = set()
     place: Place = ()
-    for token in _blocks([""] * skipped + plain[skipped:]):
-        start, end = token.map or (0, 0)
-        if token.type == "fence":
+    for level, start, end in _blocks([""] * skipped + plain[skipped:]):
+        if not level:
             fenced.update(range(start, end))
-        elif token.type == "heading_open":
-            places += [place] * (start - len(places))
-            level = int(token.tag[1])
-            underlined = token.markup in "=-"
-            title = " ".join(plain[start : end - 1] if underlined else plain[start:end])
-            title = title.strip() if underlined else title.strip("# \t")
-            place = (*(above for above in place if above.level < level), Heading(level, title))
-            headings.update(dict.fromkeys(range(start, end), start))
+            continue
+        places += [place] * (start - len(places))
+        underlined = end - start > 1
+        title = (
+            " ".join(plain[start : end - 1]).strip() if underlined else plain[start].strip("# \t")
+        )
+        place = (*(above for above in place if above.level < level), Heading(level, title))
+        headings.update(dict.fromkeys(range(start, end), start))
     return Outline(places + [place] * (len(plain) - len(places)), headings, frozenset(fenced))
 
 
@@ -78,18 +74,23 @@ def _front_matter(plain: list[str]) -> int:
     return 0
 
 
-def _blocks(plain: list[str]) -> list[Token]:
-    """Parse as far as the last line that could be a heading's, or to the end if there is code."""
-    marked = (n for n in reversed(range(len(plain))) if _may_mark_a_heading(plain[n]))
-    has_code = any("```" in line or "~~~" in line for line in plain)
-    end = len(plain) if has_code else next(marked, -1) + 1
-    # The parser would take a lone carriage return for a line end, and count lines otherwise.
-    text = "\n".join(_shortened(line).replace("\r", " ") for line in plain[:end])
-    return _PARSER.parse(text + "\n", {"steps": min(_STEPS_PER_LINE * end + 1000, _MOST_STEPS)})
-
-
-def _may_mark_a_heading(line: str) -> bool:
-    return "#" in line or line.rstrip().endswith(("-", "="))
+def _blocks(plain: list[str]) -> Iterator[tuple[int, int, int]]:
+    """Give each heading's level, or 0 for fenced code, with its first line and the one after it."""
+    given = [*map(_shortened, plain)]
+    starts = [0, *accumulate(len(line) + 1 for line in given)]
+    # The parser counts bytes, and takes a lone carriage return for a line end.
+    text = "\n".join([*given, ""]).encode("ascii", "replace").decode().replace("\r", " ")
+    event: Any
+    for event, span in pyromark.events_with_range(text):
+        if "Start" in event and isinstance(block := event["Start"], dict):
+            if "Heading" in block:
+                level = int(block["Heading"]["level"][1])
+            elif "Fenced" in block.get("CodeBlock", ()):
+                level = 0
+            else:
+                continue
+            first, after = (bisect_right(starts, at) for at in (span["start"], span["end"] - 1))
+            yield level, first - 1, after
 
 
 def _shortened(line: str) -> str:
@@ -97,19 +98,3 @@ def _shortened(line: str) -> str:
     if len(line) <= 2 * _MOST_CHARACTERS:
         return line
     return line[:_MOST_CHARACTERS] + line[-_MOST_CHARACTERS:]
-
-
-def _count_step(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Stop the parser on the few texts, such as many unclosed quotes, that take quadratic time."""
-    state.env["steps"] -= 1
-    if state.env["steps"] < 0 or state.level > _MOST_NESTING:
-        raise TooComplex("the text's Markdown is nested too deeply")
-    return False
-
-
-_PARSER = MarkdownIt("commonmark", {"maxNesting": 2 * _MOST_NESTING}).disable(
-    ["inline", "reference"]
-)
-_PARSER.block.ruler.before(
-    "table", "count", _count_step, {"alt": ["paragraph", "blockquote", "list"]}
-)

@@ -38,14 +38,11 @@ def test_the_lines_of_headings_and_of_code_are_named():
     assert outline([]).places == []
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["> # a\nb\n" * 2000, "- " * 50 + "a\n# b", "a\n" * (MAX_LINES + 2)],
-    ids=["quotes", "nested", "long"],
-)
-def test_a_text_that_would_take_long_is_refused(text):
+def test_only_a_text_of_too_many_lines_is_refused():
+    assert len(places("> # a\nb\n" * 2000)) == 4000
+    assert places("- " * 5000 + "é\ud800\n# b") == ["", "b"]
     with pytest.raises(TooComplex):
-        outline(lines(text))
+        outline(lines("a\n" * (MAX_LINES + 2)))
 
 
 def test_generated_memories_have_the_places_that_their_own_reader_finds():
