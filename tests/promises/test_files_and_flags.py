@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 from gateway.config.load import load
 from tests.support.gateways import write_config
@@ -98,10 +97,7 @@ def test_every_key_default_and_choice_remains_and_no_key_becomes_required(then, 
 )
 def test_a_released_config_loads_and_turns_nothing_new_on(release, name):
     (store,) = load(release / "deploy" / name).settings.stores.values()
-    written = yaml.safe_load((release / "deploy" / name).read_text())["stores"].popitem()[1]
-    assert (bool(store.history), store.merge) == ("history" in written, "merge" in written)
-    assert (store.preconditions, store.review) == ("explicit", [])
-    assert not store.history or (store.history.scan, store.history.reads) == (None, None)
+    assert (store.history, store.merge, store.preconditions) == (None, False, "explicit")
 
 
 @pytest.mark.parametrize("name", SHIPPED)

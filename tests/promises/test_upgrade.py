@@ -266,4 +266,6 @@ async def test_released_history_notes_and_suspensions_go_on(released, backend, a
     assert shown == "# Plan\none\n\ntwo\n\nthree\n"
     await command("revert", "team", "--principal", "bob", "--since", "1h", "--yes")
     assert backend.notes == {"plan": "# Plan\nONE\n\ntwo\n\n3\n", "gone": "kept\n"}
+    # With `history` as it was released, nothing is copied that nobody wrote.
+    assert not backend.calls("list_notes")
     assert await gateway.journal(outcome="drift") == []
