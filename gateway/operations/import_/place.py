@@ -24,12 +24,15 @@ def place(
     # Where a record names its item, a file that was edited to name another must not be written.
     naming = [k for k in kinds if k.self_contained and kind in (None, k.lookup or own)]
     if content is not None and isinstance(content, Mapping) and naming:
+        is_record = False  # A listing's records may have another shape than an item's content.
         for each in naming:
             with suppress(ExpressionError):
                 for listed in each.listed([content], scope):
                     if listed.target["key"] == key:
                         return Address(lookups[each.lookup or own or ""], listed.target)
-        return "its content is not that of an item with this key"
+                is_record = True
+        if is_record:
+            return "its content is not that of an item with this key"
     kind = own if kind is None else kind
     if target is None and not (pack.scan and pack.scan.locate and kind == own):
         return "the manifest does not say where it belongs, and the store's pack cannot tell"

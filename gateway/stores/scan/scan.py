@@ -105,7 +105,8 @@ def address_of(store: Store, version: Version) -> Address | None:
         return None
     pack = store.policy.pack
     if pack.scan and pack.scan.locate and lookup is pack.lookup:
-        return Address(lookup, pack.scan.locate(Scope(key=version.key, vars=store.settings.vars)))
+        today = pack.scan.locate(Scope(key=version.key, vars=store.settings.vars))
+        return Address(lookup, version.target | today)  # A restore may need what the lookup kept.
     return Address(lookup, version.target)
 
 
