@@ -20,11 +20,12 @@ def is_page(path: str) -> bool:
 
 
 def routes() -> list[web.RouteDef]:
-    files = (file for file in sorted(_FILES.iterdir()) if file.suffix in _TYPES)
-    return [
-        web.get("/" if file.suffix == ".html" else f"/console/{file.name}", partial(_send, file))
-        for file in files
-    ]
+    files = (file for file in sorted(_FILES.rglob("*")) if file.suffix in _TYPES)
+    return [web.get(_path(file), partial(_send, file)) for file in files]
+
+
+def _path(file: Path) -> str:
+    return "/" if file.suffix == ".html" else f"/console/{file.relative_to(_FILES).as_posix()}"
 
 
 async def _send(file: Path, request: web.Request) -> web.FileResponse:

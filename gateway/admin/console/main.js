@@ -1,14 +1,14 @@
 // Signs in, and then shows the page that the address names.
 
-import { byId } from "./dom.js";
-import { followAddress, keepFresh } from "./feeds.js";
-import { followFilters } from "./filters.js";
-import { signIn } from "./operator.js";
-import { elsewhere, go, page, since, view } from "./view.js";
-import "./stores.js";
-import "./overview.js";
-import "./item.js";
-import "./principal.js";
+import { byId } from "./shared/dom.js";
+import { followAddress, keepFresh } from "./shared/feeds.js";
+import { followFilters } from "./journal/filters.js";
+import { signIn } from "./frame/operator.js";
+import { elsewhere, go, page, since, view } from "./shared/view.js";
+import "./frame/stores.js";
+import "./overview/overview.js";
+import "./item/item.js";
+import "./principal/principal.js";
 
 const scrolled = new Map(); // by page: the browser would restore it before the page is there
 let shown;

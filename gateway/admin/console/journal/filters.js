@@ -1,9 +1,9 @@
 // The forms that narrow a list of journal entries, and the list's pages. All of it is in the address.
 
-import { empty, h, muted } from "./dom.js";
-import { TONES } from "./format.js";
-import { spell, unspell } from "./text.js";
-import { address, go, view } from "./view.js";
+import { empty, h, muted } from "../shared/dom.js";
+import { TONES } from "../shared/format.js";
+import { spell, unspell } from "../shared/text.js";
+import { address, go, view } from "../shared/view.js";
 
 const PAGE = 25;
 // These are more than an outcome: observe mode lets a conflict through, and a merge is `applied`.

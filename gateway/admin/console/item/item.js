@@ -1,17 +1,17 @@
 // An item's page: what it holds, and how it came to.
 
-import { content } from "./content.js";
-import { badge, byId, empty, h, muted } from "./dom.js";
-import { author } from "./entries.js";
-import { feed, panels } from "./feeds.js";
-import { outcomeFilter, paged, paging, restAfterSearch } from "./filters.js";
-import { moment, sentence } from "./format.js";
-import { lacking, may } from "./operator.js";
-import { show } from "./patch.js";
-import { hasHistory } from "./stores.js";
-import { chosen } from "./text.js";
-import { changed, revisionOf, timeline } from "./timeline.js";
-import { page, view } from "./view.js";
+import { content } from "../shared/content.js";
+import { badge, byId, empty, h, muted } from "../shared/dom.js";
+import { author } from "../journal/entries.js";
+import { feed, panels } from "../shared/feeds.js";
+import { outcomeFilter, paged, paging, restAfterSearch } from "../journal/filters.js";
+import { moment, sentence } from "../shared/format.js";
+import { lacking, may } from "../frame/operator.js";
+import { show } from "../shared/patch.js";
+import { hasHistory } from "../frame/stores.js";
+import { chosen } from "../shared/text.js";
+import { changed, revisionOf, timeline } from "../journal/timeline.js";
+import { page, view } from "../shared/view.js";
 
 const SEARCHED = 100;
 

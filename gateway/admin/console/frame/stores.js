@@ -1,11 +1,11 @@
 // Each store's health and mode, and who may do what. It is also how a silent gateway is noticed.
 
-import { badge, byId, empty, h, joined, muted, notice, table } from "./dom.js";
-import { feed } from "./feeds.js";
-import { plural } from "./format.js";
-import { show } from "./patch.js";
-import { chosen } from "./text.js";
-import { elsewhere, view } from "./view.js";
+import { badge, byId, empty, h, joined, muted, notice, table } from "../shared/dom.js";
+import { feed } from "../shared/feeds.js";
+import { plural } from "../shared/format.js";
+import { show } from "../shared/patch.js";
+import { chosen } from "../shared/text.js";
+import { elsewhere, view } from "../shared/view.js";
 
 const PATIENCE_MS = 3000;
 const MOST_NOTICES = 3;

@@ -1,16 +1,16 @@
 // Journal entries as a story: each write with its diff, and the way back.
 
-import { get } from "./api.js";
-import { diff } from "./content.js";
-import { h, muted } from "./dom.js";
+import { get } from "../shared/api.js";
+import { diff } from "../shared/content.js";
+import { h, muted } from "../shared/dom.js";
 import { author, detail, verdict } from "./entries.js";
-import { redraw } from "./feeds.js";
-import { count, moment, TONES } from "./format.js";
-import { may } from "./operator.js";
-import { revertButton } from "./revert.js";
-import { hasHistory } from "./stores.js";
-import { chosen } from "./text.js";
-import { keyLink } from "./view.js";
+import { redraw } from "../shared/feeds.js";
+import { count, moment, TONES } from "../shared/format.js";
+import { may } from "../frame/operator.js";
+import { revertButton } from "../revert/dialog.js";
+import { hasHistory } from "../frame/stores.js";
+import { chosen } from "../shared/text.js";
+import { keyLink } from "../shared/view.js";
 
 const KEYS_SHOWN = 3;
 const PATIENCE_MS = 30_000, RETRY_MS = 10_000;

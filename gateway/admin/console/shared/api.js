@@ -1,7 +1,7 @@
 // The documented /api/v1/ is the console's only source.
 
 import { sentence } from "./format.js";
-import { token } from "./token.js";
+import { token } from "../frame/token.js";
 
 /** Its message is for the operator. `status` is 0 if nothing answered. */
 export class Failure extends Error {

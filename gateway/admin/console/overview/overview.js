@@ -1,16 +1,16 @@
 // The first page: the period's figures, who was turned away, and the journal.
 
 import { showChart } from "./chart.js";
-import { badge, byId, muted, notice, table } from "./dom.js";
-import { entryTable } from "./entries.js";
-import { feed, panels } from "./feeds.js";
-import { outcomeFilter, paged, paging, restAfterSearch } from "./filters.js";
-import { count, moment } from "./format.js";
-import { show } from "./patch.js";
+import { badge, byId, muted, notice, table } from "../shared/dom.js";
+import { entryTable } from "../journal/entries.js";
+import { feed, panels } from "../shared/feeds.js";
+import { outcomeFilter, paged, paging, restAfterSearch } from "../journal/filters.js";
+import { count, moment } from "../shared/format.js";
+import { show } from "../shared/patch.js";
 import { figures, keys, pairs, principals } from "./summary.js";
-import { suspended } from "./suspension.js";
-import { chosen } from "./text.js";
-import { page, principalLink, since, view } from "./view.js";
+import { suspended } from "../frame/suspension.js";
+import { chosen } from "../shared/text.js";
+import { page, principalLink, since, view } from "../shared/view.js";
 
 const here = () => page() === "overview";
 

@@ -1,12 +1,12 @@
 // The dialog that puts things back: a preview, a confirmation, progress, and the result.
 
-import { Failure, stream } from "./api.js";
-import { diff } from "./content.js";
-import { byId, h, muted } from "./dom.js";
-import { refreshAll } from "./feeds.js";
-import { count, plural, sentence } from "./format.js";
-import { show } from "./patch.js";
-import { chosen } from "./text.js";
+import { Failure, stream } from "../shared/api.js";
+import { diff } from "../shared/content.js";
+import { byId, h, muted } from "../shared/dom.js";
+import { refreshAll } from "../shared/feeds.js";
+import { count, plural, sentence } from "../shared/format.js";
+import { show } from "../shared/patch.js";
+import { chosen } from "../shared/text.js";
 
 const dialog = byId("revert"), progress = byId("revert-progress");
 const confirm = byId("revert-confirm"), close = byId("revert-close");

@@ -1,9 +1,9 @@
 // Who is at the console: the sign-in page, and what the operator may do.
 
-import { Failure, get } from "./api.js";
-import { byId, h, muted } from "./dom.js";
-import { show } from "./patch.js";
-import { chosen } from "./text.js";
+import { Failure, get } from "../shared/api.js";
+import { byId, h, muted } from "../shared/dom.js";
+import { show } from "../shared/patch.js";
+import { chosen } from "../shared/text.js";
 import { borrowToken, dropToken, keepToken, offeredToken, signOut, token } from "./token.js";
 
 const PATIENCE_MS = 5000;

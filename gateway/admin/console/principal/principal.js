@@ -1,17 +1,17 @@
 // A principal's page: what it did in a period, and how to stop it and put that back.
 
-import { badge, byId, h, muted, notice } from "./dom.js";
-import { feed, panels } from "./feeds.js";
-import { outcomeFilter, paged, paging, restAfterSearch } from "./filters.js";
-import { moment } from "./format.js";
-import { lacking, may } from "./operator.js";
-import { show } from "./patch.js";
-import { revertButton } from "./revert.js";
-import { hasHistory, sharedStores } from "./stores.js";
-import { suspendButton, suspended, suspendProblem } from "./suspension.js";
-import { chosen } from "./text.js";
-import { timeline } from "./timeline.js";
-import { page, since, view } from "./view.js";
+import { badge, byId, h, muted, notice } from "../shared/dom.js";
+import { feed, panels } from "../shared/feeds.js";
+import { outcomeFilter, paged, paging, restAfterSearch } from "../journal/filters.js";
+import { moment } from "../shared/format.js";
+import { lacking, may } from "../frame/operator.js";
+import { show } from "../shared/patch.js";
+import { revertButton } from "../revert/dialog.js";
+import { hasHistory, sharedStores } from "../frame/stores.js";
+import { suspendButton, suspended, suspendProblem } from "../frame/suspension.js";
+import { chosen } from "../shared/text.js";
+import { timeline } from "../journal/timeline.js";
+import { page, since, view } from "../shared/view.js";
 
 const period = () => ({ since: view().get("from") ?? since(), until: view().get("to") });
 

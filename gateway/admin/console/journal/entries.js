@@ -1,9 +1,9 @@
 // Journal entries, as rows.
 
-import { badge, h, joined, muted, table } from "./dom.js";
-import { count, moment, outcome, plural } from "./format.js";
-import { chosen } from "./text.js";
-import { address, keyLink, principalLink } from "./view.js";
+import { badge, h, joined, muted, table } from "../shared/dom.js";
+import { count, moment, outcome, plural } from "../shared/format.js";
+import { chosen } from "../shared/text.js";
+import { address, keyLink, principalLink } from "../shared/view.js";
 
 const KEYS_SHOWN = 3;
 const NO_STORE = "*";

@@ -1,10 +1,10 @@
 // Who is suspended, and the button that changes it.
 
-import { post } from "./api.js";
-import { byId, h, joined, notice } from "./dom.js";
-import { feed, redraw, refreshAll } from "./feeds.js";
-import { show } from "./patch.js";
-import { page, principalLink } from "./view.js";
+import { post } from "../shared/api.js";
+import { byId, h, joined, notice } from "../shared/dom.js";
+import { feed, redraw, refreshAll } from "../shared/feeds.js";
+import { show } from "../shared/patch.js";
+import { page, principalLink } from "../shared/view.js";
 
 const PATIENCE_MS = 15_000;
 let failed = null;
