@@ -69,6 +69,7 @@ async def test_a_quiet_principal_differs_from_one_whose_writes_are_lost(serve, b
         "observed": 0,
         "merged": 0,
         "outcomes": {"applied": 1, "not_applied": 1},
+        "turnedAway": 0,
         "lastAttempt": dropped,
         "lastApplied": kept,
     }

@@ -22,6 +22,7 @@ class _Attempts:
     marks: Counter[str | None] = field(default_factory=Counter)
     last: int = 0
     last_applied: int = 0
+    turned_away: int = 0  # calls that were no writes: refused reads, and unknown tools
 
     def add(self, attempt: Attempt, found: Sum) -> None:
         self.outcomes[attempt.outcome] += found.n
@@ -49,6 +50,8 @@ def figures(period: Period, question: Question, truncated: bool) -> Json:
             total.add(attempt, found)
             if attempt.principal is not None:  # Drift is nobody's.
                 writers[attempt.principal].add(attempt, found)
+        elif attempt.principal is not None:
+            writers[attempt.principal].turned_away += found.n
     step, series = _series(period, question.until)
     writes = sum(bucket["writes"] for bucket in series)
     return {
@@ -93,13 +96,16 @@ def _series(period: Period, until: int) -> tuple[int, list[Json]]:
 
 def _busiest(writers: dict[str, _Attempts]) -> list[Json]:
     ranked = heapq.nsmallest(
-        _MOST_PRINCIPALS, writers.items(), lambda each: (-each[1].outcomes.total(), each[0])
+        _MOST_PRINCIPALS,
+        writers.items(),
+        lambda each: (-each[1].outcomes.total() - each[1].turned_away, each[0]),
     )
     return [
         {
             "principal": name,
             "attempted": writer.outcomes.total(),
             **writer.to_json(),
+            "turnedAway": writer.turned_away,
             "lastAttempt": timestamp(writer.last) if writer.last else None,
             "lastApplied": timestamp(writer.last_applied) if writer.last_applied else None,
         }
