@@ -5,7 +5,7 @@ It is made to be merged by keeping both sides' lines, so a key may have several.
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic import StrictBool, ValidationError
 
@@ -22,7 +22,7 @@ _END = {"end": True}
 
 
 class Heading(Model):
-    export: int = _FORMAT
+    export: Literal[1] = 1
     store: str  # Revisions depend on the store's name, and are all given under this one.
     sets: list[str] = []  # the fields that are lists in no order
 
@@ -60,7 +60,7 @@ def read(directory: Path) -> Manifest:
             if given == _END:
                 ended = True
             elif isinstance(given, dict) and "export" in given:
-                if given["export"] != _FORMAT:
+                if isinstance(given["export"], int) and given["export"] > _FORMAT:
                     raise Failure(f"{path} has a newer format than {_FORMAT}; upgrade the gateway")
                 headings.append(Heading.model_validate(given))
             elif raw.strip():

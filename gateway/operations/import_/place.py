@@ -24,7 +24,8 @@ def place(
     # Where a record names its item, a file that was edited to name another must not be written.
     naming = [k for k in kinds if k.self_contained and kind in (None, k.lookup or own)]
     if content is not None and isinstance(content, Mapping) and naming:
-        is_record = False  # A listing's records may have another shape than an item's content.
+        # A listing's records may have another shape than an item's content.
+        is_record = any(each.content and each.content.source == "record" for each in naming)
         for each in naming:
             with suppress(ExpressionError):
                 for listed in each.listed([content], scope):

@@ -148,6 +148,7 @@ async def test_a_damaged_export_is_refused_by_name_and_deletes_nothing(side, tmp
         ("items/ann.json", "null", "items/ann.json: it holds no item"),
         ("items/ann.json", ann.replace('"ann"', '"bo"'), "items/ann.json: its content is not"),
         ("items/ann.json", f"<<<<<<< a\n{ann}=======\n{ann}>>>>>>> b\n", "git conflict"),
+        ("items/ann.json", ann.replace('"ann"', "null"), "items/ann.json: its content is not"),
         ("items/ann.json.orig", ann, "ann.json.orig is not in the manifest"),
         ("manifest.jsonl", "".join(manifest.splitlines(True)[:2]), "manifest.jsonl lacks"),
         ("manifest.jsonl", manifest.replace("items/bo", "items/../../bo"), "manifest.jsonl:3: "),
