@@ -45,29 +45,27 @@ async def look_up_each(
     halved until each that fails is alone, and no refusal speaks of another write's items.
     """
     deadline = time.monotonic() + store.timeouts.read
-
-    async def some(indexes: list[int]) -> dict[int, Snapshot | Refusal]:
-        try:
-            found = await _together(store, [writes[at] for at in indexes], trace, takes)
-            return dict(zip(indexes, found, strict=True))
-        except Refusal as refusal:
-            report = refusal.report
-            if len(indexes) == 1:
-                return {indexes[0]: refusal}
-        if report.outcome is not Outcome.UNAVAILABLE or report.advice:  # The cause may be one's.
-            if time.monotonic() < deadline:
-                half = len(indexes) // 2
-                return await some(indexes[:half]) | await some(indexes[half:])
-            report = store.unavailable("took too long to look up the items").report
-        return {at: Refusal(replace(report)) for at in indexes}
-
     by_lookup: dict[int, list[int]] = {}  # Together, two lookups might list the whole store.
     for at, addresses in enumerate(writes):
         first = next(iter(addresses.values()), None)
         by_lookup.setdefault(id(first and first.lookup), []).append(at)
     answers: dict[int, Snapshot | Refusal] = {}
-    for indexes in by_lookup.values():
-        answers |= await some(indexes)
+    asking = [*by_lookup.values()]
+    while asking:
+        some = asking.pop()
+        try:
+            found = await _together(store, [writes[at] for at in some], trace, takes)
+            answers.update(zip(some, found, strict=True))
+        except Refusal as refusal:
+            report = refusal.report
+            if len(some) == 1:
+                answers[some[0]] = refusal
+            elif report.outcome is Outcome.UNAVAILABLE and not report.advice:  # It is down for all.
+                answers |= {at: Refusal(replace(report)) for at in some}
+            elif time.monotonic() > deadline:
+                answers |= {at: store.unavailable("took too long over its lookups") for at in some}
+            else:
+                asking += some[len(some) // 2 :], some[: len(some) // 2]
     return [answers[at] for at in range(len(writes))]
 
 
