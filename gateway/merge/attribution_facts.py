@@ -1,6 +1,6 @@
 """A fact is one line, element or value of an item. Its marks say what each write did to it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ class Edit(NamedTuple):
 
     replaced: Sequence["Fact"] = ()  # It removed these there.
     beside: Sequence["Fact"] = ()  # Earlier writes had removed these there.
+    near: Sequence["Fact"] = ()  # the lines directly above and below
     appended: bool = False  # The spot is the end of a section, where anything may be added.
 
 
@@ -72,3 +73,19 @@ class Pool:
             if name not in self.now:
                 self.facts.setdefault(name, Fact(value)).arrive(step, restores)
         self.now = {name: self.facts[name] for name in held}
+
+
+def with_forerunners(
+    facts: Iterable[Fact], beside: Callable[[Mark], bool] | None = None
+) -> set[Fact]:
+    """Return these lines, those that they replaced, and so on; with `beside`, also those
+    in whose gap they were written."""
+    found, waiting, seen = set[Fact](), [*facts], set[int]()
+    while waiting:
+        if (fact := waiting.pop()) not in found:
+            found.add(fact)
+            for mark in fact.marks:
+                if mark.verb is Verb.WROTE and id(edit := mark.edit) not in seen:
+                    seen.add(id(edit))
+                    waiting += [*edit.replaced, *(edit.beside if beside and beside(mark) else ())]
+    return found

@@ -7,7 +7,7 @@ from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from gateway.merge.alignment import Pair, kept, lines
-from gateway.merge.attribution_facts import Edit, Fact, Mark, Place, Spot, Verb
+from gateway.merge.attribution_facts import Edit, Fact, Mark, Place, Spot, Verb, with_forerunners
 from gateway.merge.outline import BOM, Heading, bare, outline
 
 
@@ -138,11 +138,25 @@ class Weave:
                 for i, n in self._kept(*texts):
                     spots[written[n]] = dead[i]
                     revived.add(dead[i].fact)
+                # What the next line has replaced belongs with that line, below the new ones.
+                below = with_forerunners([s.fact for s in self.spots[end : end + 1]])
+                own = gap[:]
+                while (
+                    own
+                    and own[-1].fact in below
+                    and own[-1].fact not in revived
+                    and not own[-1].fact.present
+                ):
+                    own.pop()
                 after = new[last] if last < len(new) else None
-                edit = _edit(gap, removed, standing, [new[j] for j in written], after)
+                edit = _edit(own, removed, standing, [new[j] for j in written], after)
+                around = self.spots[max(start, 0) : start + 1] + self.spots[end : end + 1]
+                edit = edit if edit.replaced else edit._replace(near=[s.fact for s in around])
                 for j in written:
                     edits[spots.setdefault(j, Spot(Fact(new[j].text)))] = edit
-                gap = [*_interleaved(gap, [(spots[j], new[j]) for j in arriving], standing)]
+                gap[: len(own)] = _interleaved(
+                    own, [(spots[j], new[j]) for j in arriving], standing
+                )
             woven += gap + self.spots[end : end + 1]
         self.spots = woven
         return [spots[j] for j in range(len(new))], edits
@@ -194,7 +208,7 @@ def _edit(
     if sum(bool(line.text.strip()) for line in written) <= len(replaced):
         gap = gap[going[0] : going[-1]] if going else []  # It only rewrote these lines.
     beside = [spot.fact for spot in gap if _was_last_at(spot)]
-    return Edit(replaced, beside, not after or after.is_heading or not after.text.strip())
+    return Edit(replaced, beside, (), not after or after.is_heading or not after.text.strip())
 
 
 def _interleaved(

@@ -1,11 +1,20 @@
 """What an item holds once some of its writes are undone, and every other is kept."""
 
 from collections.abc import Collection
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from gateway.merge.attribution import MAP, SET, TEXT, Attribution, Path
 from gateway.merge.attribution_facts import Pool, Verb
-from gateway.merge.undo_facts import COLLIDES, IN_ITS_STEAD, Fate, Findings, Reasons
+from gateway.merge.undo_facts import (
+    COLLIDES,
+    IN_ITS_STEAD,
+    MOST_COMPARED,
+    Fate,
+    Findings,
+    Reasons,
+    alike,
+)
 from gateway.merge.undo_lines import undone_text
 
 _MISSING: Any = object()
@@ -48,6 +57,9 @@ class _Builder:
         for fate in self._values.get((), {}).values():
             if fate.theirs and not findings.both:  # Another has made the item anew.
                 findings.collide(findings.returning.intersection(fate.removed), IN_ITS_STEAD)
+        made = any(fate.added for fate in self._values.get((), {}).values())
+        if content is _MISSING and not made:  # It may live on under another name.
+            findings.collide(findings.standing, COLLIDES + "another has removed the item")
         return None if content is _MISSING else content
 
     def _fates(self, pool: Pool) -> dict[bytes, Fate]:
@@ -89,23 +101,30 @@ class _Builder:
         """An element does not come back if another has replaced the one that took its place.
 
         A server may need two calls for one replacement, so a step that only removes counts
-        together with any that adds.
+        together with the undone steps next to it, and with any that adds something alike.
         """
-        theirs = (
-            f.written.step for f in fates.values() if f.theirs and f.written and not f.removed
-        )
-        newest, undone = max(theirs, default=0), self._findings.undone
-        adding, replaced = set[int](), set[int]()
+        theirs = (f for f in fates.values() if f.theirs and not f.removed)
+        newest = max((f.written.step for f in theirs if f.written), default=0)
+        undone = self._findings.undone
+        adding, replaced, values = set[int](), set[int](), []
         for name, fate in fates.items():
             adding.update(fate.added)
             last = pool.facts[name].marks[-1]
             taken_out = last.verb is Verb.REMOVED and last.step not in undone
             if fate.added and fate.added[0] < newest and (taken_out or fate.present):
                 replaced.update(fate.added)
+                values.append(pool.facts[name].value)
         if not replaced:
             return
         # A step whose own element a later undone step replaced in turn shares that one's lot.
-        passed_on = {step for fate in fates.values() if fate.removed for step in fate.added}
+        linked = replaced | {step for f in fates.values() if f.removed for step in f.added}
+        pairs = (pair for pair in pairwise(sorted(undone)) if not linked.isdisjoint(pair))
+        linked |= {step for pair in pairs for step in pair} - adding
+        last_replaced = max(replaced)
+        many = len(values) * len(returning) > MOST_COMPARED
         for name in returning:
-            if any(s in replaced or s in passed_on or s not in adding for s in fates[name].removed):
-                self._findings.collide(fates[name].removed, IN_ITS_STEAD)
+            step, old = fates[name].removed[-1], pool.facts[name].value
+            if (written := fates[name].written) and written.step > last_replaced:
+                continue  # It is itself what another wrote in the stead of those.
+            if step in linked or many or any(alike(old, each) for each in values):
+                self._findings.collide([step], IN_ITS_STEAD)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from gateway.merge.outline import BOM, Place, outline
 
-_LABEL = re.compile(r"[\s>*+|-]*(?:\[.\] )?[*_`]*(\w[^:=|\n]{0,60}?)[*_`]*\s*(?::[*_`]*\s|=|\|)")
+_LABEL = re.compile(r"[\s>*+|-]*(?:\[.\] )?[*_`]*(\w[^:=|\n]{0,60}?)[*_`]*\s*(:(?=[*_`]*\s)|=|\|)")
 
 
 class _Said(NamedTuple):
@@ -83,7 +83,7 @@ class Tally:
             if (said, place) not in ever and not (gone and (said, place[1:]) in ever):
                 return "a line would come to stand under a heading that it never had"
         back = {said for said, n in counts.items() if n > now[said]}
-        if not both and _two_values(held, back, theirs):
+        if not both and self._gives_a_label_two_values(held, back, undone):
             return "it collides with a later change: another has given the same label a new value"
         return None
 
@@ -91,6 +91,23 @@ class Tally:
         """Whether a result still holds something that these steps added."""
         bounds, counts = self._expected(undone)[0], _by_text(_Held(self._said(result)))
         return any(n > bounds[said].most for said, n in counts.items())
+
+    def _gives_a_label_two_values(
+        self, held: _Held, back: set[_Said], undone: Collection[int]
+    ) -> bool:
+        """Whether a label has just two lines in a place: one that comes back, and another's."""
+        lines = Counter(_label(*each) for each in held.elements())
+        doubled = {label for each in held if each[0] in back and lines[label := _label(*each)] == 2}
+        added, bad = Counter[object](), set[_Said]()
+        for step, change in enumerate(self._changes if doubled - {None} else ()):
+            net = _by_text(change.by_place)
+            if step in undone:
+                bad.update(+net)
+            elif step and not change.restores:
+                for (said, place), n in change.by_place.items():
+                    if net[said] > 0 or (net[said] < 0 and said not in bad):
+                        added[_label(said, place)] += n
+        return any(label and added[label] > 0 for label in doubled)
 
     def _expected(
         self, undone: Collection[int]
@@ -158,15 +175,6 @@ def _by_text(held: dict[tuple[_Said, Place], int]) -> Counter[_Said]:
     return counts
 
 
-def _two_values(held: _Held, back: set[_Said], theirs: dict[_Said, Counter[Place]]) -> bool:
-    """Whether a label has just two lines in one place: one that comes back, and another's."""
-    labelled: dict[object, list[_Said]] = defaultdict(list)
-    for said, place in held.elements() if back else ():
-        if said.path[-1:] == ("\n",) and (found := _LABEL.match(said.text[:200])):
-            labelled[said.path, place, found[1].casefold()].append(said)
-    pairs = (lines for lines in labelled.values() if len(lines) == 2)
-    return any(
-        old in back and new not in back and +theirs.get(new, Counter())
-        for pair in pairs
-        for old, new in (pair, pair[::-1])
-    )
+def _label(said: _Said, place: Place) -> object:
+    found = said.path[-1:] == ("\n",) and _LABEL.match(said.text[:200])
+    return (said.path, place, found[1].casefold(), found[2]) if found else None

@@ -1,7 +1,10 @@
 """What becomes of one fact when some steps are undone."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
 
 from gateway.merge.attribution_facts import Fact, Mark, Place, Spot, Verb
 
@@ -9,8 +12,12 @@ COLLIDES = "it collides with a later change: "
 WRITTEN_AGAIN = "another has since written the same itself"
 IN_ITS_STEAD = COLLIDES + "another has written something in the stead of what it removed"
 
+MOST_COMPARED = 100_000  # pairs of facts; past this, all count as alike
+
 Reasons = dict[int, str]  # by step
 
+_ALIKE = 0.75  # the share of their words that two versions of one statement have in common
+_WORD = re.compile(r"\w+")
 _ARRIVALS = (Verb.WROTE, Verb.RETURNED)
 
 
@@ -80,10 +87,12 @@ class Findings:
         self.undone, self.restoring, self.both = undone, restoring, both
         self.collisions: Reasons = {}
         self.remains: Reasons = {}
+        self.standing: set[int] = set()  # the undone steps that no revert has taken back yet
         self.returning: set[int] = set()  # the steps of which something is put back
 
     def fate(self, fact: Fact, matters: bool = True) -> Fate:
         found = fate(fact, self.undone, self.restoring)
+        self.standing.update(found.undone)
         if matters and found.present:
             self.remain(found.added, WRITTEN_AGAIN)
             self.returning.update(() if fact.present else found.removed)
@@ -95,3 +104,12 @@ class Findings:
     def remain(self, steps: Collection[int], reason: str) -> None:
         for step in steps:
             self.remains.setdefault(step, reason)
+
+
+def alike(one: object, other: object) -> bool:
+    """Whether two lines or elements read like two versions of one statement."""
+    a, b = (_WORD.findall(str(each)[:300]) for each in (one, other))
+    same = Indel.similarity(a, b) // 2
+    if len(a) == len(b) == same + 1:  # One word differs.
+        return same > 1 or (same == 1 and a[0] == b[0])
+    return same >= _ALIKE * max(len(a), len(b))

@@ -1,19 +1,20 @@
 """The text that is left when some steps are undone, with every line in its place."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from itertools import pairwise
 
-from rapidfuzz.distance import Indel
-
-from gateway.merge.attribution_facts import Edit, Fact, Place, Spot, Verb
+from gateway.merge.attribution_facts import Edit, Fact, Place, Spot, with_forerunners
 from gateway.merge.attribution_lines import Text, Weave, is_title, read
-from gateway.merge.undo_facts import COLLIDES, IN_ITS_STEAD, WRITTEN_AGAIN, Findings
+from gateway.merge.undo_facts import (
+    COLLIDES,
+    IN_ITS_STEAD,
+    MOST_COMPARED,
+    WRITTEN_AGAIN,
+    Findings,
+    alike,
+)
 
 _REPEATS = COLLIDES + "lines repeat, and cannot be told apart"
-_ALIKE = 0.7  # the share of their characters that two versions of one line have in common
-_MOST_COMPARED = 100_000  # pairs of lines; past this, all count as alike
-_LONGEST_COMPARED = 300  # characters of each
 
 
 def undone_text(text: Text, findings: Findings) -> str:
@@ -64,7 +65,7 @@ class _Undoing:
     def _find_rewritten(self) -> None:
         """A line that another has made of an undone one may still say the same."""
         replaced = (fact for edit in self._their_edits() for fact in edit.replaced)
-        for fact in _with_forerunners(replaced, beside=False):
+        for fact in with_forerunners(replaced):
             if (fate := self._worded.get(fact)) and not fact.present:
                 self._findings.collide(fate.added, COLLIDES + "another has rewritten its lines")
 
@@ -77,15 +78,20 @@ class _Undoing:
             taken += [fact for fact in edit.beside if not edit.appended or fates[fact].added]
         # What replaced a line has been moved, so where that line belongs is not known.
         taken += [fact for fact, fate in self._worded.items() if fate.added and fate.moved]
-        crowded = self._returning & _with_forerunners(taken, beside=True)
-        budget = _MOST_COMPARED
+        undone = self._findings.undone
+        crowded = self._returning & with_forerunners(
+            taken, lambda mark: mark.step in undone or not mark.edit.appended
+        )
+        budget = MOST_COMPARED
         for fact, fate in self._worded.items():
             if fate.theirs and fate.written and not fate.removed:
-                for old in fate.written.edit.beside:
+                edit = fate.written.edit
+                near = with_forerunners((f for f in edit.near if fates[f].added))
+                for old in (*edit.beside, *near):
                     if (budget := budget - 1) < 0:
                         crowded = self._returning
                         break
-                    if old in self._returning and _alike(old.value, fact.value):
+                    if old in self._returning and alike(old.value, fact.value):
                         crowded.add(old)
         self._findings.collide({s for fact in crowded for s in fates[fact].removed}, IN_ITS_STEAD)
 
@@ -99,7 +105,9 @@ class _Undoing:
         for fact, fate in self._worded.items():
             if fate.undone and not fact.present and (theirs := latest.get(fact.value)):
                 place = fact.marks[-2].place
-                step = max(theirs.values()) if copies[fact.value] == 2 else theirs.get(place, 0)
+                # A labelled line, such as a task's status, says something else in each place.
+                anywhere = copies[fact.value] == 2 and not (fate.removed and ": " in fact.value)
+                step = max(theirs.values()) if anywhere else theirs.get(place, 0)
                 if fact in self._returning and step > min(fate.undone):
                     self._findings.collide(fate.removed, COLLIDES + WRITTEN_AGAIN)
                 elif step > min(fate.undone) and not fate.removed:
@@ -157,20 +165,3 @@ class _Undoing:
         steps = steps or {step for fate in headings for step in fate.undone}
         reason = COLLIDES + "a line would come to stand under another heading"
         self._findings.collide(steps or self._findings.undone, reason)
-
-
-def _with_forerunners(facts: Iterable[Fact], *, beside: bool) -> set[Fact]:
-    """Return these lines, those that they replaced, and so on."""
-    found, waiting, seen = set[Fact](), [*facts], set[int]()
-    while waiting:
-        if (fact := waiting.pop()) not in found:
-            found.add(fact)
-            for mark in fact.marks:
-                if mark.verb is Verb.WROTE and id(edit := mark.edit) not in seen:
-                    seen.add(id(edit))
-                    waiting += [*edit.replaced, *(edit.beside if beside else ())]
-    return found
-
-
-def _alike(one: str, other: str) -> bool:
-    return Indel.normalized_similarity(one[:_LONGEST_COMPARED], other[:_LONGEST_COMPARED]) >= _ALIKE

@@ -127,7 +127,9 @@ def _doubts(row: Sequence[Write], entries: Sequence[str]) -> dict[str, str]:
         if not write or write.id not in chosen:
             continue
         drifted = following and following.outcome == Event.DRIFT
-        if not write.before or not write.after:
+        if write.after and not write.before and not write.forgotten:
+            reasons[write.id] = "what the item held before it is not known"
+        elif not write.before or not write.after:
             unknown = "it could not be read back; run this again when no write is under way"
             reasons[write.id] = NOT_KEPT if write.forgotten else unknown
         elif write.outcome == Outcome.UNKNOWN and write.before == write.after and drifted:

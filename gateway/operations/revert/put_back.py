@@ -77,7 +77,7 @@ class _Goal:
         self._wanted, self._problem = job.plan.wanted, None
         if item.present and item.key != job.target.key:
             self._problem = ELSEWHERE
-        elif item.revision != planned.revision or len(writes) != job.writes:
+        elif not item.holds_the_same(planned) or len(writes) != job.writes:
             self._problem = "it was written again and again while it was being put back"
             if job.planner:
                 plan = await job.planner.plan(item._replace(key=job.target.key), writes, True)

@@ -73,17 +73,20 @@ async def find_transfers(store: Store, chosen: Chosen, window: Window) -> Transf
 async def _find_copies(
     store: Store, window: Window, added: dict[int, list[str]], found: Transfers
 ) -> None:
-    sources = {key for keys in added.values() for key in keys}
+    by_source: dict[str, set[int]] = defaultdict(set)
+    for line, keys in added.items():
+        for key in keys:
+            by_source[key].add(line)
     spans = [(key, *span) for key, span in window.spans.items()] if added else []
     common, removed = set[int](), dict[str, set[int]]()
     arrived: dict[int, list[str]] = defaultdict(list)
     async for key, before, after in _lines_of(store, spans):
-        own = {line for line in before | after if key in added.get(line, ())}
+        own = by_source.get(key, set())
         common.update(line for line in before if line in added and line not in own)
         for line in (after - before).keys() - own:
             if line in added:
                 arrived[line].append(key)
-        if key in sources and not any(write.restores for write in window.writes[key]):
+        if own and not any(write.restores for write in window.writes[key]):
             removed[key] = own - after.keys()
     for line in arrived.keys() - common:
         for key in arrived[line]:

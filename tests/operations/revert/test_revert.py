@@ -69,6 +69,7 @@ async def test_a_revert_keeps_what_others_did_and_a_second_changes_nothing(
     assert reasons(await revert(gateway)) == reasons(result)
     assert not backend.calls("write_note") and not backend.calls("delete_note")
     assert await gateway.metric("coherence_reverted_items_total", state="restored") == 7
+    assert await gateway.metric("coherence_writes_total", tool="revert", outcome="applied") == 7
     first, second = await gateway.journal(outcome="reverted")
     assert (first["subject"], first["count"], second["count"]) == ("bob", 7, 0)
 

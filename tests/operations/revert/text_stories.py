@@ -21,6 +21,12 @@ class Meddlers(Writers):
         self.placed.update(line.id for line in lines)
         return super()._insert(document, lines, spots)
 
+    def swaps_equal_lines(self, old, new):
+        """Whether one write both moves and repeats a line, which no reader of it could tell."""
+        before = {line.id for line in old}
+        moved = {line.text for line in old if line.id in self.placed and line.kind == "text"}
+        return any(line.text in moved for line in new if line.id not in before)
+
     def with_moves_found(self, old, new):
         """To remove a line and add the same in one write is to move it."""
         before, after = ({line.id for line in each} for each in (old, new))
@@ -37,28 +43,31 @@ class Meddlers(Writers):
 
     def meddle(self, document, author):
         rng, roll = self.rng, self.rng.random()
+        ids = [None, *(line.id for line in document)]
         his = [n for n, line in enumerate(document) if (line.author, line.kind) == ("bob", "text")]
         if roll < 0.25 and his:
             n = rng.choice(his)
             line, rest = document[n], document[:n] + document[n + 1 :]
-            old = [each.text for each, _ in self.taken if each.id == line.replaces]
+            old = [
+                each for each, _ in self.taken if each.id == line.replaces and each.id not in ids
+            ]
             return rng.choice(
                 [
                     lambda: self._insert(rest, [line]),
                     lambda: self._insert(document, [self.line(line.text, author)]),
                     lambda: self.change(document, author, n),
-                    lambda: self.rewrite(document, author, n, old[0]) if old else rest,
+                    lambda: self._insert(rest, old[:1], [n]),
                     lambda: self._insert(document, [self.fact(author)], [n + 1]),
                 ]
             )()
-        ids = [None, *(line.id for line in document)]
-        replaced = {line.replaces for line in document}
+        replaced = {*ids, *(line.replaces for line in document)}
         gaps = [(old, ids.index(above)) for old, above in self.taken if above in ids]
         gaps = [(old, n) for old, n in gaps if old.kind == "text" and old.id not in replaced]
         if roll < 0.32 and gaps:  # She writes what he deleted, or something in its stead.
             old, n = rng.choice(gaps)
-            text = rng.choice([old.text, re.sub(r"\d+", str(rng.randint(1, 999)), old.text)])
-            return self._insert(document, [self.line(text, author)._replace(replaces=old.id)], [n])
+            other = self.line(re.sub(r"\d+", str(rng.randint(1, 999)), old.text), author)
+            same = rng.random() < 0.5 or other.text == old.text
+            return self._insert(document, [old if same else other._replace(replaces=old.id)], [n])
         return self.edit(document, author) if document else [self.fact(author)]
 
 
@@ -72,7 +81,7 @@ class TextStory:
         authors = ["bob", *rng.choices(["bob", "alice", "carol"], k=rng.randint(0, 3))]
         for author in [*authors, rng.choice(["alice"] * 3 + ["bob"])]:
             old = new = self.documents[-1]
-            while render(new, *form) == render(old, *form):
+            while render(new, *form) == render(old, *form) or writers.swaps_equal_lines(old, new):
                 new, writers.placed = old, set()
                 for _ in range(rng.choice([1, 1, 1, 2])):
                     new = writers.damage(new) if author == "bob" else writers.meddle(new, author)
@@ -92,8 +101,8 @@ class TextStory:
         if result is None:
             return "the file is gone"
         every = {line.id: line for document in self.documents for line in document}
-        place, owed, moved = self._follow()
-        theirs = [line for line in self.documents[-1] if line.author != "bob"]
+        place, kept, owed, moved = self._follow()
+        theirs = [line for line in self.documents[-1] if line.id in kept]
         for line in theirs:
             earlier = line
             while earlier := every.get(earlier.replaces):
@@ -131,20 +140,21 @@ class TextStory:
         return None
 
     def _follow(self):
-        """Where the others put each line, what bob owes them, and which lines each side moved."""
+        """Where each line belongs, which others wrote, which bob owes, and who moved which."""
         place, owed, was, moved = {}, set(), {}, {"bob": set(), "others": set()}
         kept = set()
         for document, writer, placed in zip(self.documents, self.writers, self.placed, strict=True):
             now = dict(zip((line.id for line in document), places(texts(document)), strict=True))
-            moved["bob" if writer == "bob" else "others"] |= placed & was.keys()
+            moved["bob" if writer == "bob" else "others"] |= placed & (was.keys() | kept)
             for side in moved.values():
                 side.update(line.id for line in document if line.replaces in side)
             if writer == "bob":
                 owed |= (was.keys() - now.keys()) & kept
             else:
                 kept |= now.keys() - was.keys()
+                owed -= now.keys()
                 for each, at in now.items():
                     if each not in was or each in placed or was[each] == place.get(each):
                         place[each] = at
             was = now
-        return place, owed, moved
+        return place, kept, owed, moved
