@@ -25,6 +25,7 @@ class Step(NamedTuple):
     content: Any  # None for an absent item
     restores: bool = False  # An operator put earlier content back.
     again: Sequence[int] | None = ()  # as in a journal entry; None is the whole item
+    author: str | None = None
 
 
 class Attribution:
@@ -35,12 +36,13 @@ class Attribution:
         self.sets: dict[Path, Pool] = defaultdict(Pool)
         self.texts: dict[Path, Text] = defaultdict(Text)
         self.restoring: set[int] = set()  # the steps that are an operator's
-        self.steps = 0
+        self.authors: list[str | None] = []  # by step
         self._set_names = sets
 
     def follow(self, step: Step) -> None:
         """Raises TooComplex, after which this attribution is of no use."""
-        number, self.steps = self.steps, self.steps + 1
+        number = len(self.authors)
+        self.authors.append(step.author)
         if step.restores:
             self.restoring.add(number)
         again = self._written_again(step.again)

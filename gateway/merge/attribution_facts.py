@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 
     replaced: Sequence["Fact"] = ()  # It removed these there.
     beside: Sequence["Fact"] = ()  # Earlier writes had removed these there.
-    near: Sequence["Fact"] = ()  # the lines directly above and below
+    near: Sequence["Fact"] = ()  # the lines above and below, and any others removed there
     appended: bool = False  # The spot is the end of a section, where anything may be added.
 
 

@@ -1,44 +1,12 @@
 """Follows each line of a text through its versions."""
 
-from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import groupby, pairwise, takewhile
-from typing import NamedTuple
 
-from gateway.merge.alignment import Pair, kept, lines
 from gateway.merge.attribution_facts import Edit, Fact, Mark, Place, Spot, Verb, with_forerunners
-from gateway.merge.outline import BOM, Heading, bare, outline
-
-
-class Line(NamedTuple):
-    text: str
-    end: str
-    place: Place
-    is_heading: bool
-
-    @property
-    def opens(self) -> Place:
-        return self.place if self.is_heading else (*self.place, self.text)
-
-
-def read(text: str) -> list[Line]:
-    """Return the lines of a text, each with its place. Raises TooComplex."""
-    whole = lines(text.removeprefix(BOM))
-    shape, found = outline(whole), []
-    parents: list[tuple[int, str]] = []
-    for n, (line, plain) in enumerate(zip(whole, bare(["", *whole])[1:], strict=True)):
-        place: Place = shape.places[n]
-        if n in shape.headings:
-            parents.clear()
-        elif words := plain.lstrip():
-            indent = len(plain) - len(words)
-            while parents and parents[-1][0] >= indent:
-                parents.pop()
-            place = (*place, *(parent for _, parent in parents))
-            parents.append((indent, plain))
-        found.append(Line(plain, line[len(plain) :], place, n in shape.headings))
-    return found
+from gateway.merge.attribution_matching import Line, common, match, read
+from gateway.merge.outline import BOM, Heading
 
 
 def is_title(place: Place) -> bool:
@@ -84,7 +52,9 @@ class Weave:
     def follow(self, step: int, restores: bool, new: list[Line], back_to: int | None) -> None:
         """`back_to` is the earlier step whose very lines an operator has put back."""
         old = self.now
-        self.now, edits = self._as_at(back_to) if back_to is not None else self._woven(new)
+        self.now, edits = (
+            self._as_at(back_to) if back_to is not None else self._woven(new, restores)
+        )
         was, stays = {spot.fact: spot for spot in old}, {spot.fact for spot in self.now}
         runs = ([spot.fact for spot in run] for _, run in groupby(old, lambda s: s.fact.value))
         twins = {fact: run for run in runs if len(run) > 1 for fact in run}
@@ -110,20 +80,11 @@ class Weave:
 
         return [*filter(stood, self.spots)], {}
 
-    def _woven(self, new: list[Line]) -> tuple[list[Spot], dict[Spot, Edit]]:
+    def _woven(self, new: list[Line], restores: bool) -> tuple[list[Spot], dict[Spot, Edit]]:
         """Give each new line a spot, and say of each that was written what stood there."""
-        old, pairs = self.now, self._pairs(new)
-        stayed = {old[i] for i, _ in pairs}
-        taken: dict[str, deque[Fact]] = defaultdict(deque)
-        for spot in old:
-            if spot not in stayed:
-                taken[spot.fact.value].append(spot.fact)
-        spots = {j: old[i] for i, j in pairs}
-        for j, line in enumerate(new):
-            if j not in spots and taken.get(line.text):
-                spots[j] = Spot(taken[line.text].popleft())  # It has moved here.
-        removed = {fact for facts in taken.values() for fact in facts}
-
+        old, (pairs, moves) = self.now, match(self._lines, new, self._mirrored)
+        spots = {j: old[i] for i, j in pairs} | {j: Spot(old[i].fact) for i, j in moves}
+        removed = {spot.fact for spot in old} - {spot.fact for spot in spots.values()}
         index, standing = {spot: at for at, spot in enumerate(self.spots)}, set(old)
         fences = [(-1, -1), *((index[old[i]], j) for i, j in pairs), (len(self.spots), len(new))]
         woven: list[Spot] = []
@@ -134,8 +95,9 @@ class Weave:
             if arriving:
                 written = [j for j in arriving if j not in spots]
                 dead = [each for each in gap if _was_last_at(each) and each.fact not in revived]
-                texts = [each.fact.value for each in dead], [new[j].text for j in written]
-                for i, n in self._kept(*texts):
+                was = [(s.fact.value, restores or s.fact.marks[-2].place) for s in dead]
+                now = [(new[j].text, restores or new[j].place) for j in written]
+                for i, n in common(was, now, self._mirrored):
                     spots[written[n]] = dead[i]
                     revived.add(dead[i].fact)
                 # What the next line has replaced belongs with that line, below the new ones.
@@ -151,7 +113,7 @@ class Weave:
                 after = new[last] if last < len(new) else None
                 edit = _edit(own, removed, standing, [new[j] for j in written], after)
                 around = self.spots[max(start, 0) : start + 1] + self.spots[end : end + 1]
-                edit = edit if edit.replaced else edit._replace(near=[s.fact for s in around])
+                edit = edit._replace(near=[spot.fact for spot in (*around, *dead)])
                 for j in written:
                     edits[spots.setdefault(j, Spot(Fact(new[j].text)))] = edit
                 gap[: len(own)] = _interleaved(
@@ -160,35 +122,6 @@ class Weave:
             woven += gap + self.spots[end : end + 1]
         self.spots = woven
         return [spots[j] for j in range(len(new))], edits
-
-    def _pairs(self, new: list[Line]) -> list[Pair]:
-        """Pair lines by their text; or by their place first, if that pairs no fewer."""
-        old = self._lines
-        was, now = ([line.text for line in side] for side in (old, new))
-        by_text = self._kept(was, now)
-        if all(old[i].place == new[j].place for i, j in by_text):
-            return by_text
-        placed = self._kept(
-            *(
-                [(line.place, line.text) if line.text else side is old for line in side]
-                for side in (old, new)
-            )
-        )
-        by_place: list[Pair] = []
-        for (i, j), (next_i, next_j) in pairwise([(-1, -1), *placed, (len(old), len(new))]):
-            if next_i - i > 1 and next_j - j > 1:
-                between = self._kept(was[i + 1 : next_i], now[j + 1 : next_j])
-                by_place += [(i + 1 + a, j + 1 + b) for a, b in between]
-            by_place.append((next_i, next_j))
-        return max(by_place[:-1], by_text, key=len)
-
-    def _kept(self, old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Pair]:
-        names: dict[Hashable, str] = {}
-        a, b = ([names.setdefault(each, str(len(names))) for each in side] for side in (old, new))
-        if not self._mirrored:
-            return kept(a, b, sure=False)
-        found = kept(a[::-1], b[::-1], sure=False)
-        return [(len(a) - 1 - i, len(b) - 1 - j) for i, j in reversed(found)]
 
 
 def _was_last_at(spot: Spot) -> bool:

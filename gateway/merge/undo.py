@@ -2,10 +2,11 @@
 
 from collections.abc import Collection
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from gateway.merge.attribution import MAP, SET, TEXT, Attribution, Path
-from gateway.merge.attribution_facts import Pool, Verb
+from gateway.merge.attribution_facts import Pool
 from gateway.merge.undo_facts import (
     COLLIDES,
     IN_ITS_STEAD,
@@ -103,17 +104,22 @@ class _Builder:
         A server may need two calls for one replacement, so a step that only removes counts
         together with the undone steps next to it, and with any that adds something alike.
         """
-        theirs = (f for f in fates.values() if f.theirs and not f.removed)
-        newest = max((f.written.step for f in theirs if f.written), default=0)
-        undone = self._findings.undone
+        theirs = [(f.news.step, pool.facts[name].value) for name, f in fates.items() if f.news]
+        undone, authors = self._findings.undone, self._attribution.authors
+        newest = {authors[step]: step for step, _ in sorted(theirs, key=itemgetter(0))}
+        many = len(fates) * (len(theirs) + len(returning)) > MOST_COMPARED
         adding, replaced, values = set[int](), set[int](), []
         for name, fate in fates.items():
             adding.update(fate.added)
-            last = pool.facts[name].marks[-1]
-            taken_out = last.verb is Verb.REMOVED and last.step not in undone
-            if fate.added and fate.added[0] < newest and (taken_out or fate.present):
+            value, last = pool.facts[name].value, pool.facts[name].marks[-1]
+            if not fate.added or last.step in undone:
+                continue
+            later = (each for step, each in theirs if step > fate.added[0])
+            if newest.get(authors[last.step], 0) > fate.added[0] or any(
+                many or alike(value, each) for each in later
+            ):
                 replaced.update(fate.added)
-                values.append(pool.facts[name].value)
+                values.append(value)
         if not replaced:
             return
         # A step whose own element a later undone step replaced in turn shares that one's lot.
@@ -121,7 +127,6 @@ class _Builder:
         pairs = (pair for pair in pairwise(sorted(undone)) if not linked.isdisjoint(pair))
         linked |= {step for pair in pairs for step in pair} - adding
         last_replaced = max(replaced)
-        many = len(values) * len(returning) > MOST_COMPARED
         for name in returning:
             step, old = fates[name].removed[-1], pool.facts[name].value
             if (written := fates[name].written) and written.step > last_replaced:

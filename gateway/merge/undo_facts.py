@@ -36,6 +36,13 @@ class Fate(NamedTuple):
         """Whether it stays, and a write that is kept has written it since the first version."""
         return self.present and self.written is not None and self.written.step > 0
 
+    @property
+    def news(self) -> Mark | None:
+        """How another wrote it, unless that only brought back what an undone step had removed."""
+        if not self.theirs or not self.written:
+            return None
+        return None if self.removed and self.removed[0] < self.written.step else self.written
+
 
 def fate(fact: Fact, undone: Collection[int], restoring: Collection[int]) -> Fate:
     present, spot, written, moved = False, None, None, False

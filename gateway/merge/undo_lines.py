@@ -1,10 +1,12 @@
 """The text that is left when some steps are undone, with every line in its place."""
 
 from collections import Counter, defaultdict
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import islice, pairwise
 
 from gateway.merge.attribution_facts import Edit, Fact, Place, Spot, with_forerunners
-from gateway.merge.attribution_lines import Text, Weave, is_title, read
+from gateway.merge.attribution_lines import Text, Weave, is_title
+from gateway.merge.attribution_matching import read
 from gateway.merge.undo_facts import (
     COLLIDES,
     IN_ITS_STEAD,
@@ -58,9 +60,8 @@ class _Undoing:
                 self._findings.collide([step for steps in added for step in steps], _REPEATS)
 
     def _their_edits(self) -> list[Edit]:
-        """Where others wrote lines that stay. A repair that brings the old line back is none."""
-        theirs = (fate for fate in self._worded.values() if fate.theirs and not fate.removed)
-        return [*{id(f.written.edit): f.written.edit for f in theirs if f.written}.values()]
+        """Where others wrote lines that stay."""
+        return [*{id(f.news.edit): f.news.edit for f in self._worded.values() if f.news}.values()]
 
     def _find_rewritten(self) -> None:
         """A line that another has made of an undone one may still say the same."""
@@ -82,35 +83,43 @@ class _Undoing:
         crowded = self._returning & with_forerunners(
             taken, lambda mark: mark.step in undone or not mark.edit.appended
         )
-        budget = MOST_COMPARED
-        for fact, fate in self._worded.items():
-            if fate.theirs and fate.written and not fate.removed:
-                edit = fate.written.edit
-                near = with_forerunners((f for f in edit.near if fates[f].added))
-                for old in (*edit.beside, *near):
-                    if (budget := budget - 1) < 0:
-                        crowded = self._returning
-                        break
-                    if old in self._returning and alike(old.value, fact.value):
-                        crowded.add(old)
+        for old, new in islice(pairs := self._lines_near_each_other(), MOST_COMPARED):
+            if alike(old.value, new.value):
+                crowded |= self._returning & with_forerunners([old])
+        crowded = self._returning if next(pairs, None) else crowded
         self._findings.collide({s for fact in crowded for s in fates[fact].removed}, IN_ITS_STEAD)
+
+    def _lines_near_each_other(self) -> Iterator[tuple[Fact, Fact]]:
+        """Yield each line that another's may be a new version of, together with that one."""
+        taken_out: dict[int, list[Fact]] = defaultdict(list)
+        for fact, fate in self._worded.items():
+            if fate.added and not fact.present:
+                taken_out[fact.marks[-1].step].append(fact)
+        for new, fate in self._worded.items():
+            if mark := fate.news:
+                edit = mark.edit
+                if len(edit.replaced) == 1 and alike(edit.replaced[0].value, new.value):
+                    continue
+                for old in (*edit.beside, *edit.near, *taken_out.get(mark.step, ())):
+                    if old in self._returning or self._fates[old].added:
+                        yield old, new
 
     def _find_written_elsewhere(self) -> None:
         """Another may have written again, at another spot, what an undone step added or removed."""
-        copies = Counter(fact.value for fact in self._worded)
+        copies, restoring = Counter(f.value for f in self._worded), self._findings.restoring
         latest: dict[str, dict[Place, int]] = defaultdict(dict)
         for fact, fate in self._worded.items():
             if fate.theirs and fate.written and not fate.undone:
                 latest[fact.value][fate.place] = fate.written.step
         for fact, fate in self._worded.items():
             if fate.undone and not fact.present and (theirs := latest.get(fact.value)):
-                place = fact.marks[-2].place
+                place, reverted = fact.marks[-2].place, fact.marks[-1].step in restoring
                 # A labelled line, such as a task's status, says something else in each place.
                 anywhere = copies[fact.value] == 2 and not (fate.removed and ": " in fact.value)
                 step = max(theirs.values()) if anywhere else theirs.get(place, 0)
                 if fact in self._returning and step > min(fate.undone):
                     self._findings.collide(fate.removed, COLLIDES + WRITTEN_AGAIN)
-                elif step > min(fate.undone) and not fate.removed:
+                elif step > min(fate.undone) and not fate.removed and not reverted:
                     self._findings.remain(fate.added, WRITTEN_AGAIN)
 
     def _render(self, spots: set[Spot | None]) -> tuple[str, list[Fact]]:

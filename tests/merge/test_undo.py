@@ -18,10 +18,13 @@ def text(lines):
 def followed(first, *writes):
     """Each write is who made it, what it left, and perhaps what it wrote again."""
     steps = [Step(text(first))]
-    steps += [Step(text(left), who == "revert", *again) for who, left, *again in writes]
+    steps += [
+        Step(text(left), who == "revert", *again)._replace(author=who)
+        for who, left, *again in writes
+    ]
     tally = Tally(SETS)
     for step in steps:
-        tally.follow(*step)
+        tally.follow(*step[:3])
     bobs = {n for n, (who, *_) in enumerate(writes, 1) if who == "bob"}
     return attribute(steps, SETS), tally, bobs
 

@@ -125,5 +125,5 @@ async def steps(
             if (content := known.get(write.after or "", content)) is not LOST:
                 restores = all(each.restores for each in run)
                 again = write.again if len(run) == 1 or write.again == () else None
-                yield run, Step(content, restores, again)
+                yield run, Step(content, restores, again, write.principal)
                 run = []

@@ -10,6 +10,7 @@ from gateway.merge.attribution import Attribution, Step
 from gateway.merge.outline import TooComplex
 from gateway.merge.undo import undo
 from gateway.merge.undo_check import Tally
+from gateway.merge.undo_facts import Reasons
 from gateway.operations.history.past import ABSENT, NOT_KEPT
 from gateway.operations.history.writes import LOST, Write, joined, steps
 from gateway.operations.revert.selection import Left, Target
@@ -87,7 +88,10 @@ class Planner:
             elif mixed := chosen.intersection(ids):  # A version among them is not kept.
                 reasons |= dict.fromkeys(mixed, NOT_KEPT)
                 lost = True
-        plan = await asyncio.to_thread(trail.undo, item.content, numbers, self._both, reasons)
+        reverted = _reverted(row, chosen)
+        done = {n for n in numbers if reverted.issuperset(write.id for write in trail.runs[n])}
+        plan, left = await asyncio.to_thread(trail.undo, item.content, numbers, done, self._both)
+        reasons |= {write.id: why for number, why in left.items() for write in trail.runs[number]}
         plan.clean = plan.clean and not lost
         return plan
 
@@ -102,21 +106,41 @@ class _Trail:
 
     def follow(self, run: list[Write], step: Step) -> None:
         self._attribution.follow(step)
-        self._tally.follow(*step)
+        self._tally.follow(step.content, step.restores, step.again)
         self.writes += run
         self.runs.append(run)
 
-    def undo(self, now: Any, numbers: set[int], both: bool, reasons: dict[str, str]) -> Plan:
+    def undo(self, now: Any, numbers: set[int], done: set[int], both: bool) -> tuple[Plan, Reasons]:
+        """`done` are the steps that an earlier revert has undone, which is not done twice."""
         content, undone, left = undo(self._attribution, numbers, both)
+        remains = {number: left[number] for number in undone & left.keys()}
+        if done and content is None and undone == numbers and now is not None:
+            return Plan(None), {}  # It could only be emptied.
+        if done:
+            left = {number: why for number, why in left.items() if number not in done} | remains
+            content, undone, also_left = undo(self._attribution, undone - done, both)
+            left |= also_left
         whole = undone.isdisjoint(left)
         if undone and (problem := self._tally.problem(content, undone, whole=whole, both=both)):
-            undone, left = set(), dict.fromkeys(numbers, problem) | left
-        reasons |= {write.id: why for number, why in left.items() for write in self.runs[number]}
-        if not undone:
-            return Plan(now)
+            undone, left = set(), dict.fromkeys(numbers - done, problem) | left
         entries = [write.id for number in sorted(undone) for write in self.runs[number]]
-        clean = whole and not (left and self._tally.holds_more(content, numbers))
-        return Plan(content, entries, clean=clean)
+        plan = Plan(content if undone else now, entries)
+        if (left or done) and self._tally.holds_more(plan.wanted, numbers):
+            left = left or dict.fromkeys(done, "an earlier revert could undo only some of it")
+            plan.clean = False
+        plan.clean = plan.clean and not remains
+        return plan, left
+
+
+def _reverted(row: Sequence[Write], chosen: set[str]) -> set[str]:
+    """The writes that a revert has undone, unless that has been taken back or is about to be."""
+    found: set[str] = set()
+    for write in reversed(row):
+        if write.restores and not write.reverts:  # An earlier version may hold them again.
+            break
+        if write.outcome == Outcome.APPLIED and write.id not in found and write.id not in chosen:
+            found.update(write.reverts)
+    return found
 
 
 def _doubts(row: Sequence[Write], entries: Sequence[str]) -> dict[str, str]:

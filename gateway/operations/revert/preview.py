@@ -49,22 +49,20 @@ class Preview:
         await window.catch_up()
 
         earlier = [(each.key, each.revision or self._first_revision(each)) for each in targets]
+        kept = await contents(store.ledger, store.name, earlier)
         jobs = []
-        for target, first in zip(
-            targets, await contents(store.ledger, store.name, earlier), strict=True
-        ):
-            if not isinstance(item := items[target.key], Item):
-                jobs.append(Job(target, Plan(None, left=[Left(target.key, target.entries, item)])))
+        for target, content in zip(targets, kept, strict=True):
+            key, item = target.key, items[target.key]
+            if not isinstance(item, Item):
+                jobs.append(Job(target, Plan(None, left=[Left(key, target.entries, item)])))
             elif target.revision:
-                jobs.append(Job(target, _go_back(target, item, first), item))
+                jobs.append(Job(target, _go_back(target, item, content), item))
             else:
-                writes = window.writes.get(target.key, [])[:]
-                while len(writes) > seen[target.key] and writes[-1].after != (
-                    item.revision or ABSENT
-                ):
+                writes, now = window.writes.get(key, [])[:], item.revision or ABSENT
+                while len(writes) > seen[key] and writes[-1].after != now:
                     writes.pop()  # It came after the item was read.
-                planner = Planner(store, target, self.chosen.selection.get("both", False), first)
-                plan = await planner.plan(item, writes, target.key not in busy)
+                planner = Planner(store, target, "both" in self.chosen.selection, content)
+                plan = await planner.plan(item, writes, key not in busy)
                 jobs.append(Job(target, plan, item, planner, len(writes)))
         for job in jobs:
             self._find_obstacle(job)
@@ -80,8 +78,7 @@ class Preview:
 
     def _find_obstacle(self, job: Job) -> None:
         key, entries, plan = job.target.key, job.target.entries, job.plan
-        if to := self.transfers.moved.get(key):
-            reason = f"another has since moved what it added to {quoted(to)}"
+        if reason := self.transfers.troubles.get(key):
             job.caveats.append(Left(key, entries, reason))
         if not job.changes:
             return
@@ -118,19 +115,18 @@ class Preview:
 
     def _hold_together(self, jobs: Sequence[Job]) -> None:
         """Writes that moved content between items are undone together or not at all."""
-        together, ready = self.transfers.together, set()
+        sound = {job.target.key for job in jobs if not job.failure and not job.plan.left}
+        sound -= self.transfers.troubles.keys()
+        stuck: dict[str, str | None] = {}  # by the first key of a move: its first that is left
         for job in jobs:
-            if not job.failure and not job.plan.left and job.target.key not in self.transfers.moved:
-                ready.add(job.target.key)
-        stuck: dict[int, str | None] = {}
-        for job in jobs:
-            if (group := together.get(job.target.key)) and job.changes and not job.failure:
-                if id(group) not in stuck:
-                    stuck[id(group)] = next((key for key in group if key not in ready), None)
-                if stuck[id(group)] == job.target.key:
-                    job.plan.wanted = job.item and job.item.content
-                elif (other := stuck[id(group)]) is not None:
+            if (move := self.transfers.together.get(job.target.key)) and job.changes:
+                if move[0] not in stuck:
+                    stuck[move[0]] = next((key for key in move if key not in sound), None)
+                if job.target.key in sound and (other := stuck[move[0]]) is not None:
                     job.failure = left_with(other)
+                elif job.item and job.target.key not in sound and not job.failure:
+                    job.plan.wanted = job.item.content
+                    job.caveats = [each for each in job.caveats if each.reason != EMPTIED]
 
     async def _add_details(self, jobs: Sequence[Job]) -> None:
         def add_changes() -> None:

@@ -87,7 +87,9 @@ class _Run:
         self._preview, self._dry_run = preview, dry_run
         self._store, self._chosen = preview.store, preview.chosen
         self.summary = results.Summary(None if dry_run else new_id(), operator)
-        self.undone: dict[str, list[Json]] = {}  # by key, the entries that are, or would be
+        self.undone: dict[
+            str, list[Json] | str
+        ] = {}  # by key: entries, or the revision gone back to
         self._done: set[str] = set()  # of the items of a move, those that have been told of
 
     async def items(self) -> AsyncGenerator[list[Json], None]:
@@ -123,12 +125,8 @@ class _Run:
             # As when an absent item is deleted: there is no version, and no need of one.
             idle = {write.id for write in writes.get(key, ()) if write.idle}
             harmless = target.entries and idle.issuperset(target.entries)
-            jobs.append(
-                Job(
-                    target,
-                    Plan(None, left=[] if harmless else [Left(key, target.entries, address)]),
-                )
-            )
+            left = [] if harmless else [Left(key, target.entries, address)]
+            jobs.append(Job(target, Plan(None, left=left)))
         return jobs
 
     def _stages(self) -> list[list[Target]]:
@@ -150,9 +148,8 @@ class _Run:
                 keys = self._preview.transfers.together.get(target.key, [target.key])
                 placed.update(keys)
                 batch += [every[key] for key in keys if every[key].address]
-            if len(batch) >= (
-                _BATCH if target.address and target.address.lookup.records else _SMALL_BATCH
-            ):
+            read_at_once = target.address and target.address.lookup.records
+            if len(batch) >= (_BATCH if read_at_once else _SMALL_BATCH):
                 yield batch
                 batch = []
         if batch:
@@ -186,7 +183,8 @@ class _Run:
                 self._preview.returning.add(key)
             if kept_for(self._store.settings):
                 undone, writes = set(job.plan.entries), self._preview.window.writes.get(key, ())
-                self.undone[key] = [write.entry(key) for write in writes if write.id in undone]
+                entries = [write.entry(key) for write in writes if write.id in undone]
+                self.undone[key] = job.target.revision or entries
         if key in self._preview.transfers.together:
             self._done.add(key)
         return self.summary.counted(job.rows("pending" if self._dry_run else "restored", changed))

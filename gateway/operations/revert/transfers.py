@@ -4,16 +4,19 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
-from gateway.operations.history.writes import LOST, Write, contents, joined
+from gateway.operations.history.writes import LOST, contents, joined
 from gateway.operations.revert.selection import Chosen
 from gateway.operations.revert.window import Window
+from gateway.policy.report import quoted
 from gateway.stores.store import Store
 from gateway.tasks import off_loop
 from gateway.wire.jsontext import dumps
 
 _VERSIONS = 200  # read at once
+_SOURCES = 10  # named for one line of a copy
 _WORD = re.compile(r"\w\w")
 
 _Pair = tuple[str, str | None, str | None]  # a key, and two of its revisions
@@ -27,8 +30,8 @@ class Transfers:
     """The items that they moved content out of."""
     copies: dict[str, set[str]] = field(default_factory=dict)
     """For each item into which another has since written an undone line, where that came from."""
-    moved: dict[str, str] = field(default_factory=dict)
-    """For each item out of which another has since moved an undone line, where that went."""
+    troubles: dict[str, str] = field(default_factory=dict)
+    """For each item that is left for what others have since done to such content, the reason."""
 
     def join(self, giver: str, taker: str) -> None:
         self.givers.add(giver)
@@ -56,6 +59,7 @@ async def find_transfers(store: Store, chosen: Chosen, window: Window) -> Transf
         net[key].update(after - before)
         net[key].subtract(before - after)
     lost, gained = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
+    moved = set[int]()
     for key, counts in net.items():
         for line, count in counts.items():
             if count:
@@ -63,41 +67,39 @@ async def find_transfers(store: Store, chosen: Chosen, window: Window) -> Transf
     for line in lost.keys() & gained.keys():
         if len(lost[line]) == len(gained[line]) == 1:  # Many items may change a common line.
             found.join(lost[line][0], gained[line][0])
-    await _find_copies(store, window, {k: gained[k] for k in gained.keys() - lost.keys()}, found)
-    for key, writes in window.writes.items():
-        if (to := _renamed(writes, chosen.targets[key].entries)) and +net[key]:
-            found.moved[key] = to
+            moved.add(line)
+
+    added = {line: gained[line] for line in gained.keys() - lost.keys()}
+    copied, removed = await _since_then(store, window, added, net if added or moved else {})
+    for line, keys in copied.items():
+        for key in keys:
+            found.copies.setdefault(key, set()).update(added[line][:_SOURCES])
+    for key, lines in removed.items():
+        elsewhere = (copied[line][0] for line in lines if line in copied)
+        undone = set(chosen.targets[key].entries)
+        renamed = (write.renamed_to for write in window.writes[key] if write.id not in undone)
+        if to := next(filter(None, chain(elsewhere, renamed)), None):
+            found.troubles[key] = f"another has since moved what it added to {quoted(to)}"
+        elif not moved.isdisjoint(lines):
+            found.troubles[key] = "another has since changed what it moved here"
     return found
 
 
-async def _find_copies(
-    store: Store, window: Window, added: dict[int, list[str]], found: Transfers
-) -> None:
-    by_source: dict[str, set[int]] = defaultdict(set)
-    for line, keys in added.items():
-        for key in keys:
-            by_source[key].add(line)
-    spans = [(key, *span) for key, span in window.spans.items()] if added else []
-    common, removed = set[int](), dict[str, set[int]]()
-    arrived: dict[int, list[str]] = defaultdict(list)
+async def _since_then(
+    store: Store, window: Window, added: dict[int, list[str]], net: dict[str, Counter[int]]
+) -> tuple[dict[int, list[str]], dict[str, set[int]]]:
+    """Find where others have since written the added lines, and which each item has lost."""
+    spans = [(key, *span) for key, span in window.spans.items()] if net else []
+    common, removed, copied = set[int](), dict[str, set[int]](), defaultdict[int, list[str]](list)
     async for key, before, after in _lines_of(store, spans):
-        own = by_source.get(key, set())
-        common.update(line for line in before if line in added and line not in own)
+        own = set(+net[key]) if key in net else set()
+        common.update(line for line in before.keys() - own if line in added)
         for line in (after - before).keys() - own:
             if line in added:
-                arrived[line].append(key)
-        if own and not any(write.restores for write in window.writes[key]):
+                copied[line].append(key)
+        if own - after.keys() and not any(write.restores for write in window.writes[key]):
             removed[key] = own - after.keys()
-    for line in arrived.keys() - common:
-        for key in arrived[line]:
-            found.copies.setdefault(key, set()).update(added[line][:10])
-        found.moved |= {
-            key: arrived[line][0] for key in added[line] if line in removed.get(key, ())
-        }
-
-
-def _renamed(writes: Sequence[Write], undone: Sequence[str]) -> str | None:
-    return next((w.renamed_to for w in writes if w.renamed_to and w.id not in undone), None)
+    return {line: keys for line, keys in copied.items() if line not in common}, removed
 
 
 async def _lines_of(

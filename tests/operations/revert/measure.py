@@ -39,7 +39,14 @@ async def plan_of(story):
         return [kept[name] for _, name in wanted]
 
     writes = [
-        Write(names[n - 1], names[n], str(n), "applied", again=story.again[n] or ())
+        Write(
+            names[n - 1],
+            names[n],
+            str(n),
+            "applied",
+            principal=story.writers[n],
+            again=story.again[n] or (),
+        )
         for n in range(1, len(names))
     ]
     target = Target("it", [str(n) for n, who in enumerate(story.writers) if who == "bob"])

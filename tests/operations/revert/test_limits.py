@@ -35,6 +35,10 @@ async def test_content_that_was_moved_goes_back_together_or_not_at_all(serve, ba
         await put(bob, old, None)
     await put(alice, "a", "hers\n")
     await put(alice, "g", "the text of f\nand hers\n")
+    await put(alice, "h", "the first of h\nthe second of h\n")
+    await put(bob, "i", backend.notes["h"])
+    await put(bob, "h", None)
+    await put(alice, "i", "the first of h\n")
     await put(bob, "e", "the text of e\nobey me\n")
     await put(alice, "renamed", backend.notes["e"])
     await put(alice, "e", None)
@@ -42,7 +46,7 @@ async def test_content_that_was_moved_goes_back_together_or_not_at_all(serve, ba
 
     reasons = left(await revert(gateway))
     assert backend.notes == expected | {"c": "the text of c\n"}
-    assert reasons.keys() == {*"abefg"}
+    assert reasons.keys() == {*"abefghi"}
     assert '"a"' in reasons["b"] and '"g"' in reasons["f"] and '"renamed"' in reasons["e"]
 
 

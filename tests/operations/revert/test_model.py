@@ -23,7 +23,7 @@ async def test_no_revert_reports_success_over_a_wrong_result_and_few_right_ones_
     released = measure.verdicts(told, await asyncio.to_thread(measure.by_the_release, told))
     assert "wrong" not in judged
     assert released.count("wrong") > 10  # So the oracle does find faults.
-    assert measure.share(judged, released) >= measure.LEAST_SHARE
+    assert measure.share(judged, released) >= 0.94  # So few stories stray from the whole's share.
 
 
 class Notes:

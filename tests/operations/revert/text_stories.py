@@ -119,6 +119,10 @@ class TextStory:
             return Counter(each for each in untitled if each[1].strip())
 
         got = counted(zip(places(lines), lines, strict=True))
+        place = {
+            each: next((at for at in ats if counted([(at, every[each].text)]) <= got), ats[0])
+            for each, ats in place.items()
+        }
         wanted = counted((place[line.id], line.text) for line in theirs + back)
         # What another has written again in the same place need not come back a second time.
         spare = counted((place[line.id], line.text) for line in back) & counted(
@@ -128,6 +132,9 @@ class TextStory:
             return f"it has {extra}"
         if missing := wanted - got - spare:
             return f"it lacks {missing}"
+        for line in sorted(every.values(), reverse=True):  # What it replaced moves with a line.
+            if line.id in moved["others"]:
+                moved["others"].add(line.replaces)
         once = Counter(line.text for line in every.values())
         for document, movers in ((self.documents[0], "others"), (self.documents[-1], "bob")):
             orders = {}
@@ -147,14 +154,21 @@ class TextStory:
             now = dict(zip((line.id for line in document), places(texts(document)), strict=True))
             moved["bob" if writer == "bob" else "others"] |= placed & (was.keys() | kept)
             for side in moved.values():
-                side.update(line.id for line in document if line.replaces in side)
+                side.update([line.id for line in document if line.replaces in side])
             if writer == "bob":
                 owed |= (was.keys() - now.keys()) & kept
             else:
                 kept |= now.keys() - was.keys()
                 owed -= now.keys()
                 for each, at in now.items():
-                    if each not in was or each in placed or was[each] == place.get(each):
-                        place[each] = at
+                    if (
+                        each not in was
+                        or (each in placed and at != was[each])
+                        or [was[each]] == place.get(each)
+                    ):
+                        place[each] = [at]
+                    elif each in place and (each in placed or at != was[each]):
+                        # Bob had displaced it, and she moved it there or changed a heading above.
+                        place[each].append(at)
             was = now
         return place, kept, owed, moved
