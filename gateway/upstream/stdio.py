@@ -4,12 +4,13 @@ import asyncio
 import logging
 import os
 import secrets
+from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from gateway.tasks import Tasks
-from gateway.upstream import children
+from gateway.upstream import children, last_words
 from gateway.upstream.channel import Exchange, Notify, NotSent, SharedChannel, Unanswered
 from gateway.wire.jsontext import Json, dumps
 
@@ -27,6 +28,7 @@ class StdioChannel(SharedChannel):
     def __init__(self, most_bytes: int, on_notice: Notify, *, contained: bool) -> None:
         super().__init__(most_bytes, on_notice)
         self._contained = contained
+        self.said = deque[str](maxlen=last_words.HEARD)  # the end of its standard error
         self._tasks = Tasks()
         self._closing: asyncio.Task[object] | None = None
 
@@ -78,6 +80,7 @@ class StdioChannel(SharedChannel):
     async def _log(self, store: str, stderr: asyncio.StreamReader) -> None:
         async for line, _ in _lines(stderr, _LOGGED_BYTES):
             if text := line.decode(errors="replace").rstrip():
+                self.said.append(text)
                 log.info("store %s says: %s", store, text)
 
     async def _watch(self, reading: asyncio.Task[object]) -> None:
