@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
 from pathlib import Path
 from typing import Protocol
@@ -14,15 +13,13 @@ from gateway.failure import Failure
 from gateway.policy.report import REPORT
 from gateway.upstream.channel import UpstreamError
 from gateway.upstream.connection import Outgoing
+from gateway.upstream.last_words import HEARD, telling
 from gateway.upstream.server import Upstream
 from gateway.wire import headers
 from gateway.wire.jsontext import Json, member
 from gateway.wire.messages import RpcError, error_result
 
 _SECONDS = 120
-_HEARD, _SHOWN = 500, 8  # lines of a server's standard error
-_STACK = re.compile(r'says: +(at \S.*(\)|:\d+)( \{)?$|File ".*", line \d+|[~^]+$)')
-_ERROR = re.compile(r"says: (?!\s)(\S*(Error|Exception)\b|(?i:.{0,40}\b(error|fatal|panic)))")
 
 
 class Say(Protocol):
@@ -82,20 +79,14 @@ async def first_contact(client: Client) -> dict[str, Json]:
 @contextmanager
 def explained(client: Client) -> Iterator[None]:
     """Turns an UpstreamError into a Failure that has the server's own last words."""
-    with overheard("gateway.upstream.stdio", _HEARD) as records:
+    with overheard("gateway.upstream.stdio", HEARD) as records:
         try:
             yield
         except UpstreamError as error:
-            said = "".join(f"\n  {line}" for line in _telling(records))
-            raise Failure(f"the store {client.upstream.name} {error}{said}") from None
-
-
-def _telling(records: Iterable[logging.LogRecord]) -> list[str]:
-    """Node prints an error before its stack, Python after it, and npm adds advice to both."""
-    lines = list(dict.fromkeys(record.getMessage() for record in records))
-    lines = [line for line in lines if not _STACK.search(line)]
-    errors = [line for line in lines if _ERROR.search(line)][:_SHOWN]
-    return [line for line in lines if line in errors or line in lines[-_SHOWN:]]
+            name = client.upstream.name
+            lines = telling(each.getMessage().partition(" says: ")[2] for each in records)
+            said = "".join(f"\n  store {name} says: {line}" for line in lines)
+            raise Failure(f"the store {name} {error}{said}") from None
 
 
 @contextmanager
