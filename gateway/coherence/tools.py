@@ -19,7 +19,6 @@ from gateway.policy.plan import Plan
 from gateway.policy.report import Refusal, Report, invalid, quoted, with_notices
 from gateway.policy.rules import Policy
 from gateway.policy.tools.tool import Tool
-from gateway.stores import notices
 from gateway.stores.call import Call
 from gateway.stores.idempotency import Replay
 from gateway.stores.store import Store
@@ -39,7 +38,8 @@ async def call_tool(store: Store, call: Call, check_headers: CheckHeaders) -> Js
     try:
         tool, result = await _call(store, call, check_headers)
     except Refusal as refusal:
-        if not refusal.scopes:  # A request for more scopes is answered by the host, not the model.
+        # A request for more scopes is answered by the host, and the model never sees it.
+        if not refusal.scopes and store.serves(call.principal):
             refusal.report.notices = await _notices(store, call) or None
         raise
     # A notice waits for a reply in which every host shows it, unless no schema may be changed.
@@ -50,9 +50,9 @@ async def call_tool(store: Store, call: Call, check_headers: CheckHeaders) -> Js
 
 
 async def _notices(store: Store, call: Call) -> list[str]:
-    if not store.settings.has_notices or store.ledger_problem or not store.serves(call.principal):
+    if not store.settings.has_notices or store.ledger_problem:
         return []
-    told = await store.mailbox.take(notices.address(call.principal.name, call.agent))
+    told = await store.mailbox.take(call.principal.name, call.agent)
     if told:
         store.meters.notices.inc(len(told))
     return told

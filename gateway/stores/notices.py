@@ -42,20 +42,32 @@ class Mailbox:
     def __init__(self, ledger: Ledger, store: str) -> None:
         self._ledger, self._store = ledger, store
         self._due: dict[str, int] = {}  # by address
-        self._asked_at = -_FRESH_SECONDS
+        self._asked_at, self._asking = -_FRESH_SECONDS, asyncio.Lock()
         self._served: set[str] = set()  # those who have had their notices since then
 
-    async def take(self, to: str) -> list[str]:
+    async def take(self, principal: str, agent: str) -> list[str]:
         """Remove and return what waits for this caller. With the ledger down, it waits on."""
         with suppress(LedgerDown):
-            if (asked_at := time.monotonic()) >= self._asked_at + _FRESH_SECONDS:
-                self._due = await self._ledger.addressees(self._store)
-                self._asked_at, self._served = asked_at, set()
-            if self._due and to not in self._served and self._has_one(to):
+            if (now := time.monotonic()) >= self._asked_at + _FRESH_SECONDS:
+                await self._refresh(now)
+            if not self._due:
+                return []
+            if (to := address(principal, agent)) not in self._served and self._has_one(to):
                 self._served.add(to)
                 taken = await self._ledger.take_notices(self._store, to)
                 return [each.body["text"] for each in sorted(taken, key=lambda each: each.due)]
         return []
+
+    async def _refresh(self, wanted_at: float) -> None:
+        """Callers that come at one time share one answer, or one failure."""
+        async with self._asking:
+            if wanted_at >= self._asked_at + _FRESH_SECONDS:
+                asked_at = time.monotonic()
+                try:
+                    self._due, self._served = await self._ledger.addressees(self._store), set()
+                except LedgerDown:
+                    self._due = {}
+                self._asked_at = asked_at
 
     def _has_one(self, to: str) -> bool:
         return any(self._due[each] <= now_ms() for each in (to, EVERYONE) if each in self._due)

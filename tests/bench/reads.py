@@ -2,13 +2,14 @@
 
 import asyncio
 import sqlite3
+import time
 from contextlib import closing
 
 from gateway.config.settings import Retention
 from gateway.ledger.sqlite.ledger import SqliteLedger
 from gateway.policy.revision import revision
-from gateway.stores.reads import ReadLog
-from tests.bench.load import Case, alternate, table
+from gateway.stores.reads import FLUSH_SECONDS, ReadLog
+from tests.bench.load import Case, table
 from tests.bench.rig import read
 from tests.bench.throughput import Graph
 
@@ -71,7 +72,16 @@ def _on_notes(rig, keeping=None):
 
 
 def _compare(title, pairs, options):
-    alternate([case for pair in pairs.values() for case in pair], options)
+    """The two of a pair run at once, so that whatever else the machine does falls on both."""
+    for pair in pairs.values():
+        for _ in range(1 + options.rounds):
+            for case in pair:
+                case.start(options.seconds)
+            time.sleep(options.seconds + FLUSH_SECONDS + 0.1)  # The last batch counts too.
+            for case in pair:
+                case.finish()
+        for case in pair:
+            del case.rounds[0]
     rows = [(k, f"{a['cpu']:.0f}", f"{b['cpu']:.0f}", b.times(a)) for k, (a, b) in pairs.items()]
     table(title, ["", "CPU µs", "with `history.reads`", "ratio"], rows)
 
