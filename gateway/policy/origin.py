@@ -29,6 +29,9 @@ class Restore:
     """Its name in the journal."""
     prepare: Callable[[Item, int], Awaitable[None]] | None = None
     """Awaited under the lock before `content`, with the item and the store's tick."""
+    may_take: bool = True
+    """False spares the search for what would go with the item, which can cost a listing of the
+    whole store. The write is then a conflict if it turns out to need a call that takes any."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ def plan(policy: Policy, operator: str, address: Address, origin: Restore) -> Pl
     ]
     rule = Rule.model_construct(
         kind="correct",
-        takes=next((each.takes for each in rules if each.takes), None),
+        takes=next((each.takes for each in rules if each.takes and origin.may_take), None),
         visible_within=max(map(policy.patience, rules), default=0),
     )
     tool = Tool({"name": origin.tool}, (), explicit=False)
@@ -90,6 +90,10 @@ def towards(policy: Policy, origin: Restore, found: Snapshot) -> tuple[list[Tool
     if any(call.rule.changes_unnamed for call in calls):
         message = "Putting it back would change other items, which the pack cannot name."
         raise Refusal(Report(Outcome.INVALID, message, named))
+    if not origin.may_take and any(call.rule.takes for call in calls):
+        raise Refusal(
+            Report(Outcome.CONFLICT, "It has changed meanwhile.", named, Reason.STALE, False)
+        )
     if found.taken and any(call.rule.takes for call in calls):
         first, others = quoted(next(iter(found.taken))), len(found.taken) - 1
         message = f"Putting it back would remove {first}{f' and {others} more' if others else ''}."

@@ -19,6 +19,7 @@ class Job:
     writes: int = 0  # how many of the item's writes the plan has seen
     caveats: list[Left] = field(default_factory=list)  # what is left even though the plan is made
     failure: str | None = None  # why the plan is not carried out
+    may_take: bool = True  # One of the calls that it needs may remove other items too.
     again: bool = False  # Another round may succeed.
     details: Json = field(default_factory=dict)  # for an operator who may see content
 

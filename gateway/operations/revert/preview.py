@@ -83,12 +83,13 @@ class Preview:
         if not job.changes:
             return
         assert job.item and job.item.address
-        address, variables = job.item.address, self.store.settings.vars
+        address, now, variables = job.item.address, job.item.content, self.store.settings.vars
         try:
             if self.store.settings.read_only:
                 job.failure = "the store is read-only"
-            elif restore_calls.restore_calls(address, variables, job.item.content, plan.wanted):
-                pass
+            elif calls := restore_calls.restore_calls(address, variables, now, plan.wanted):
+                tools = self.store.pack.tools if self.store.pack else {}
+                job.may_take = any(rule.takes for tool, _ in calls for rule in tools.get(tool, ()))
             elif plan.wanted is None and address.lookup.empty is not None:
                 plan.wanted = address.lookup.empty
                 job.caveats.append(Left(key, entries, EMPTIED))

@@ -30,7 +30,9 @@ async def put_back(
     async def one(job: Job) -> None:
         assert job.item and job.item.address
         goal = _Goal(preview, job)
-        origin = Restore(goal.content, job.plan.entries, prepare=goal.prepare)
+        origin = Restore(
+            goal.content, job.plan.entries, prepare=goal.prepare, may_take=job.may_take
+        )
         reports[job] = report = await write(
             *(preview.store, summary.operator, job.item.address, origin),
             quotes=preview.sees_content,
