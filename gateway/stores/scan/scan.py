@@ -182,7 +182,7 @@ class _Scan:
         self, recorder: Recorder, listing: Listing, known: Mapping[str, str]
     ) -> None:
         """Look up each item on record that was not listed. Only that shows it to be deleted."""
-        sizes, gone, overlooked = listing.sizes, [], 0
+        sizes, gone, overlooked = listing.sizes, [], []
         listed = len(sizes)
         missing = await self._addresses(recorder.newest, listing)
         async for key, found in read_in_turns(self._store, missing):
@@ -192,15 +192,27 @@ class _Scan:
                 gone.append(Item(key, Presence.ABSENT, address=missing[key]))
             else:
                 sizes[slot(key)] = found.size
-                overlooked += self._reach.takes(key)
+                overlooked += [slot(key)] * self._reach.takes(key)
                 if known.get(slot(key)) != found.revision:
                     await recorder.add(found)
+        broken = len(overlooked) > listed and await self._unwritten(overlooked, recorder) > listed
         await recorder.flush()
-        if overlooked > listed:
+        if broken:
             raise ScanFailed("its server does not list most of the items that it holds")
         for item in gone:
             await recorder.add(item)
         await recorder.flush()
+
+    async def _unwritten(self, slots: list[str], recorder: Recorder) -> int:
+        """How many no write has touched since the start. The others may have come and gone."""
+        count, store, start = 0, self._store, recorder.start
+        for first in range(0, len(slots), _VERSIONS):
+            some = slots[first : first + _VERSIONS]
+            view = await store.ledger.view(store.name, some, in_flight=True)
+            written = {slot(key) for intent in view.in_flight for key in intent.entry.keys}
+            written |= {name for name, record in view.records.items() if record.tick > start.tick}
+            count += len(set(some) - written)
+        return count
 
     async def _addresses(self, newest: Mapping[str, str], listing: Listing) -> dict[str, Address]:
         store, found = self._store, {}

@@ -86,10 +86,12 @@ async def test_no_write_of_eight_busy_agents_is_taken_for_drift(
 
     writers = asyncio.gather(*map(keep_writing, range(8)))
     done = 0
-    while (done := done + 1) <= rounds or len(applied) < rounds:
-        assert await scanned(gateway) == (0, 0, 0, 0)
-    going = False
-    await writers
+    try:
+        while (done := done + 1) <= rounds or len(applied) < rounds:
+            assert await scanned(gateway) == (0, 0, 0, 0)
+    finally:
+        going = False
+        await writers
     assert await drifts(gateway) == []
 
 
