@@ -64,6 +64,11 @@ class Upstream:
         return channel.child if channel and not channel.lost.is_set() else None
 
     @property
+    def last_words(self) -> list[str]:
+        """What the last child that ended wrote to its standard error."""
+        return self._transport.last_words
+
+    @property
     def starting(self) -> bool:
         return self.problem == _STARTING
 

@@ -10,6 +10,7 @@ from gateway.upstream.channel import NotSent, UpstreamError
 from gateway.upstream.connection import Connection
 from gateway.upstream.http import HttpChannel
 from gateway.upstream.http_sse import HttpSseChannel
+from gateway.upstream.last_words import telling
 from gateway.upstream.pool import Pool
 from gateway.upstream.stdio import StdioChannel
 from gateway.wire import messages as mcp
@@ -21,6 +22,7 @@ class Transport:
         self._directory, self._most_bytes = directory, most_bytes
         self._likeness = _likeness(backend, most_bytes)
         self.stdio: StdioChannel | None = None  # the last that was started
+        self.last_words: list[str] = []  # of the child before that one
         self._pool: Pool | None = None
 
     def serves(self, backend: Backend, most_bytes: int) -> bool:
@@ -34,6 +36,7 @@ class Transport:
         async def start() -> None:
             if self.stdio:
                 await self.stdio.close()  # Two children would write the same data.
+                self.last_words = telling(self.stdio.said)
             backend = self._backend
             connection.channel = self.stdio = StdioChannel(
                 self._most_bytes,
