@@ -47,8 +47,8 @@ def now():
     return moment
 
 
-async def ready(serve, store):
-    gateway = await serve(store)
+async def ready(serve, store, **settings):
+    gateway = await serve(store, **settings)
     await until_ready(gateway.service, 120)
     return gateway
 

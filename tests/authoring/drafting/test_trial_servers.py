@@ -10,7 +10,7 @@ FLAGS = ("--yes", "--writes", 40)
 PASS = (
     *("server-memory", "server-filesystem", "memory-bank", "mcp-memory-libsql", "basic-memory"),
     *("mcp-memory-keeper", "mcp-knowledge-graph", "agent-toolkit-mcp-server"),
-    *("agent-memory-mcp-server", "simplecontext", "serena-agent"),
+    *("agent-memory-mcp-server", "serena-agent"),
 )
 
 
@@ -31,3 +31,9 @@ async def test_the_probe_fails_a_draft_whose_lookup_cuts_a_long_item_short(tmp_p
     backend = backend_of("agent-recall", tmp_path / "home")
     status, printed = await init_by_trial(tmp_path, backend, *FLAGS)
     assert (status, "memory FAILS" in printed) == (1, True)
+
+
+async def test_a_draft_that_guards_another_write_than_the_main_one_is_no_pass(tmp_path):
+    backend = backend_of("simplecontext", tmp_path / "home")
+    status, printed = await init_by_trial(tmp_path, backend, *FLAGS)
+    assert (status, "remember seems to be the memory's main write" in printed) == (1, True)
