@@ -67,4 +67,5 @@ async def _take_note(write: Write, seen: Survey, decided: Decision) -> None:
     if objection:
         if isinstance(decided, Send):
             meters.objection(write.plan.tool.name, objection)
-        await notes.after_refusal(write.store, write.call, seen.presented, objection)
+        if write.reader:
+            await notes.after_refusal(write.store, write.call, seen.presented, objection)

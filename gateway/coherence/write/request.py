@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gateway.ledger.base import Lock
 from gateway.ledger.rows import slot
+from gateway.policy.origin import Agent
 from gateway.policy.plan import Plan
 from gateway.policy.rules import Policy
 from gateway.stores import notes
@@ -22,9 +23,9 @@ class Write(NamedTuple):
 
     @classmethod
     def of(cls, store: Store, policy: Policy, call: Call, plan: Plan) -> "Write":
-        reader = (
-            notes.reader(call) if policy.terms.remembered and not plan.origin.by_operator else None
-        )
+        # The author of an approved write does not see its reply, and so learns nothing from it.
+        noted = policy.terms.remembered and isinstance(plan.origin, Agent)
+        reader = notes.reader(call) if noted else None
         return cls(store, policy, call, plan, Idempotency.of(call), reader)
 
     def lock(self) -> Lock:
