@@ -18,7 +18,7 @@ from gateway.authoring import fit
 from gateway.config.document import ConfigError
 from gateway.config.load import Config
 from gateway.failure import Failure
-from gateway.laptop import daemon_files, saved, saved_config
+from gateway.laptop import daemon_files, saved, saved_config, upgrade
 from gateway.laptop.autostart import READY
 from gateway.laptop.files import store as files_store
 from gateway.laptop.hooks import question as hook
@@ -29,18 +29,17 @@ from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.policy.access import Principal, is_reserved
 from gateway.policy.report import Refusal
 from gateway.service import private, reload
+from gateway.service.abandoned import ending_abandoned_servers
 from gateway.service.running import Service, running, until_ready
 from gateway.service.serving import Serving
 from gateway.stores.store import Store
 from gateway.tasks import Tasks
 from gateway.telemetry import logs
-from gateway.upstream import children
 from gateway.upstream.server import FIRST_START_SECONDS
 from gateway.wire import headers as mirror
 
 log = logging.getLogger(__name__)
 
-_SERVER = "server"  # a file with the name of the child that was last started
 _CHECK_SECONDS = 0.5
 _TOUCH_SECONDS = 3600
 _LONGEST_LOG = 8 * 2**20
@@ -50,13 +49,15 @@ _LAST_LINES = 8
 def main(claim: int, linger: float) -> None:
     """The claim stays open until this process has ended, and so until the ledger is closed."""
     os.set_inheritable(claim, False)
-    memory = Memory(**json.load(sys.stdin.buffer))
+    memory = Memory(**(sent := json.load(sys.stdin.buffer)))
     try:
+        if "files" not in sent:
+            upgrade.require_same_name(memory)
         if memory.policy == PLAIN_FILES:  # The list may have changed since the caller read it.
             memory = files_store.memory()
         words = *memory.command, *memory.env.values()
         memory = replace(memory, cwd=working_directory(memory.cwd, memory.places, words))
-        saved_config.adopt_history(memory)
+        upgrade.adopt_history(memory)
         private.make(saved.of(memory))
         _log_to(saved.of(memory) / saved.LOG)
         uvloop.run(_Gateway(memory, linger).serve())
@@ -89,8 +90,7 @@ class _Gateway:
         serving = Serving(path := saved_config.write_config(self._memory), _read)
         self._stop = serving.stop
         os.chdir("/")
-        await _end_abandoned_server(path.with_name(_SERVER))
-        async with running(serving.config, self) as service:
+        async with ending_abandoned_servers(path), running(serving.config, self) as service:
             service.runtime.commons.author_of = self._guard.announced.author_of
             await self._until_ready(service)
             await _require_fit(service.runtime.stores[self._name], path.with_name(saved.LOG))
@@ -166,19 +166,6 @@ def _read(path: Path, files: reload.Files) -> Config:
     if store := stores.get(saved.STORE):
         stores[saved.STORE] = store.model_copy(update={"env": os.environ | store.env})
     return replace(config, settings=config.settings.model_copy(update={"stores": stores}))
-
-
-async def _end_abandoned_server(file: Path) -> None:
-    """End the server of a gateway that was killed, and leave the next gateway our own's name."""
-    with suppress(OSError, ValueError, TypeError):
-        if children.state(child := file.read_text()) is children.Life.ABANDONED:
-            await children.stop(child)
-
-    def keep(child: str) -> None:
-        with suppress(OSError):
-            os.close(private.create(file, child.encode()))
-
-    children.observers.append(keep)
 
 
 async def _require_fit(store: Store, log_file: Path) -> None:

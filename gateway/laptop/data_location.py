@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
@@ -51,7 +52,12 @@ def identify(entry: Entry, by_tools: Callable[[Entry], str]) -> Memory:
             return reading.memory(policy, [reading.place(each, entry.cwd) for each in entry.data])
         if elsewhere:
             raise _Unclear(f"`{bridge}` runs the server elsewhere")
-        return reading.find(policy)
+        memory = reading.find(policy)
+        if server.dotenv:
+            with suppress(_Unclear):
+                plain = _Reading(entry, replace(server, dotenv=[]), index).find(policy)
+                memory = replace(memory, without_dotenv=plain.places)
+        return memory
     except _Unclear as why:
         raise Failure(
             f"cannot tell where this server keeps its data: {why}. Say where, in the same words "

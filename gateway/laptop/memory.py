@@ -30,6 +30,7 @@ class Memory:
     files: list[str] = field(default_factory=list)  # the files and folders that hold the data
     directories: list[str] = field(default_factory=list)  # a file server's, in the entry's order
     path_arguments: list[str] = field(default_factory=list)  # as in places.toml
+    without_dotenv: list[str] = field(default_factory=list)  # its places if no `.env` were read
 
     @property
     def name(self) -> str:
@@ -41,7 +42,10 @@ class Memory:
         A file server on a whole home directory must not keep every other memory from starting.
         """
         same_pack = other["policy"] == self.policy
-        for theirs in map(str, other["places"] + (other.get("files", []) if same_pack else [])):
+        if same_pack and "files" not in other and other["places"] == self.without_dotenv:
+            return str(other["places"][0])  # An earlier release's, which read no `.env`.
+        named = other["places"] + (other.get("files", []) if same_pack else [])
+        for theirs in map(as_spelled_today, map(str, named)):
             for ours in self.places + (self.files if same_pack else []):
                 nested = is_within(ours, theirs) or is_within(theirs, ours)
                 if ours == theirs or (nested and same_pack):
@@ -55,6 +59,11 @@ class Memory:
 def name_of(policy: str, places: list[str]) -> str:
     """Every release must come to the same name, or an upgrade would leave two gateways."""
     return hashlib.sha256(json.dumps([policy, places]).encode()).hexdigest()[:20]
+
+
+def as_spelled_today(place: str) -> str:
+    """An earlier release kept the letter case in which a path was typed."""
+    return real_path(place) if os.path.isabs(place) else place
 
 
 def needs_directory(cwd: str, places: list[str]) -> bool:

@@ -48,6 +48,8 @@ class Projects:
             for each in saved.every_memory()
             if each.is_of(policy) and each.places[0].endswith(self.part)
         }
-        alike = [each for each in {*kept, usual} if self.folders(each, {}) == folders]
+        # A place with no config may be another entry's single project.
+        configured = {each for each in kept if os.path.isfile(os.path.join(each, self.file))}
+        alike = [each for each in {*configured, usual} if self.folders(each, {}) == folders]
         first = min([own, *alike], key=lambda each: (each not in kept, each != usual, each))
         return first + self.part

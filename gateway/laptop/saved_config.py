@@ -11,7 +11,6 @@ import yaml
 from gateway.authoring.containment import is_contained
 from gateway.failure import Failure
 from gateway.laptop import saved
-from gateway.laptop.daemon_files import DaemonFiles
 from gateway.laptop.memory import PLAIN_FILES, Memory, working_directory
 from gateway.laptop.saved import Saved
 from gateway.policy.content import KEY_RULES
@@ -85,22 +84,6 @@ def _variables(memory: Memory, before: Any) -> Json:
         for name, value in memory.vars.items()
         if isinstance(before, dict) and before.get(name) in places and value in memory.places
     }
-
-
-def adopt_history(memory: Memory) -> None:
-    """Take over the history that an earlier release kept for this entry while a drive was absent.
-
-    That release named a memory after only those of its directories that existed.
-    """
-    if not memory.directories or saved.of(memory).exists():
-        return
-    for other in saved.every_memory():
-        fewer = other.is_of(memory.policy) and set(other.places) < set(memory.places)
-        if fewer and not DaemonFiles(other.name).holder():
-            command = read(other.config, other.store)["stores"][other.store].get("command")
-            if command == [*map(literal, memory.command)]:
-                other.folder.rename(saved.of(memory))
-                return
 
 
 def leave_deleted_directory(memory: Saved) -> None:

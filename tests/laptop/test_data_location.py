@@ -166,6 +166,13 @@ def test_config_directories_that_list_the_same_notes_are_one_memory(memory, tmp_
     assert wider.name != first.name and wider.overlap(vars(first)) == str(tmp_path / "notes")
 
 
+def test_the_whole_of_a_server_never_takes_the_name_of_one_project(memory):
+    one = memory("basic-memory mcp --project a")
+    saved.of(one).mkdir(parents=True)
+    saved_config.write_config(one)
+    assert memory("basic-memory mcp").name != one.name
+
+
 def test_letter_case_makes_no_second_name_on_a_disk_that_ignores_it(memory, monkeypatch, tmp_path):
     def ignoring_case(call):
         return lambda path, **more: call(os.fspath(path).replace("/NOTES", "/notes"), **more)
