@@ -3,13 +3,34 @@
 import asyncio
 import json
 import os
+import sys
 from contextlib import suppress
 from itertools import count
 
 from tests.support.agent import META, MODERN, Reply
+from tests.support.forks import Fork, can_fork
 from tests.support.processes import GATEWAY, eventually
 
 OLD = "2025-11-25"
+_LONGEST_LINE = 2**26
+
+
+class _Forked:
+    """As much of an `asyncio.subprocess.Process` as a window uses."""
+
+    async def start(self, command, env, cwd):
+        (its_input, to_it), (from_it, its_output) = os.pipe(), os.pipe()
+        with os.fdopen(its_input) as stdin, os.fdopen(its_output, "w") as stdout:
+            self._fork = Fork(command, stdin, stdout, sys.stderr, env, cwd)
+        self.pid, self.kill = self._fork.pid, self._fork.kill
+        loop, self.stdout = asyncio.get_running_loop(), asyncio.StreamReader(_LONGEST_LINE)
+        reading = asyncio.StreamReaderProtocol(self.stdout)
+        await loop.connect_read_pipe(lambda: reading, os.fdopen(from_it, "rb", 0))
+        self.stdin, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(to_it, "wb", 0))
+        return self
+
+    async def wait(self):
+        return await asyncio.to_thread(self._fork.wait)
 
 
 class Window:
@@ -21,16 +42,13 @@ class Window:
 
     @classmethod
     async def open(cls, *arguments, env=None, cwd, host="editor", version=OLD, program=GATEWAY):
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *map(str, (*program, "stdio", *arguments)),
-            stdin=pipe,
-            stdout=pipe,
-            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
-            cwd=cwd,
-            limit=2**26,
-        )
-        return cls(process, host, version)
+        command = [*map(str, (*program, "stdio", *arguments))]
+        env = os.environ | {name: str(value) for name, value in (env or {}).items()}
+        if can_fork(command, env):
+            return cls(await _Forked().start(command, env, cwd), host, version)
+        pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+        options = pipes | {"env": env, "cwd": cwd, "limit": _LONGEST_LINE}
+        return cls(await asyncio.create_subprocess_exec(*command, **options), host, version)
 
     async def _listen(self):
         async for line in self.process.stdout:
