@@ -4,6 +4,7 @@ import argparse
 import logging
 
 from gateway.cli import options
+from gateway.service.abandoned import ending_abandoned_servers
 from gateway.service.running import running
 from gateway.service.serving import Serving
 from gateway.telemetry import logs
@@ -25,7 +26,7 @@ async def run(args: argparse.Namespace) -> int:
     serving = Serving(args.config)
     for warning in serving.config.warnings:
         log.warning("%s", warning)
-    async with running(serving.config) as service:
+    async with ending_abandoned_servers(args.config), running(serving.config) as service:
         log.info("serving MCP at %s/mcp, and admin at %s", service.front.url, service.admin.url)
         await serving.until_stopped(service)
     return 0

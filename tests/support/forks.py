@@ -18,6 +18,8 @@ GATEWAY = [sys.executable, "-m", "gateway"]
 _PRELOADED = Path(__file__).with_name("preloaded.py")
 _READ_AT_IMPORT = ("OTEL_", "PYTHON", "SSL_", "TZ", "LC_", "LANG")
 
+inherited = None  # In a fork: the socket on which it may ask for forks of its own.
+
 
 def can_fork(command, env):
     """Not for a benchmark, which measures the process as users have it."""
@@ -50,13 +52,15 @@ class Fork:
 
     returncode = None
 
-    def __init__(self, command, stdin, stdout, stderr, env, cwd):
+    def __init__(self, command, stdin, stdout, stderr, env, cwd, pass_fds=()):
+        """A descriptor in `pass_fds` must be the first argument, as a background gateway's is."""
         code = Path(cwd) if Path(cwd, "gateway/__main__.py").exists() else ROOT
         self.args, (self._link, theirs) = command, socket.socketpair()
         with theirs:
-            descriptors = [each.fileno() for each in (stdin, stdout, stderr, theirs)]
-            socket.send_fds(_preloaded(code)[0], [b"."], descriptors)
-        asked = {"arguments": command[3:], "env": env, "cwd": str(cwd)}
+            requests = inherited if inherited and code == ROOT else _preloaded(code)[0]
+            descriptors = [each.fileno() for each in (stdin, stdout, stderr, theirs, requests)]
+            socket.send_fds(requests, [b"."], [*descriptors, *pass_fds])
+        asked = {"module": command[2], "arguments": command[3:], "env": env, "cwd": str(cwd)}
         self._link.sendall(json.dumps(asked).encode() + b"\n")
         self.pid = self._number()
 
