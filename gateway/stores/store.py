@@ -19,6 +19,7 @@ from gateway.policy.report import Refusal, Report
 from gateway.policy.snapshot import Item
 from gateway.policy.tools.toolbox import Toolbox
 from gateway.stores.gate import Gate
+from gateway.stores.glimpses import Glimpses
 from gateway.stores.loss import Loss
 from gateway.stores.meters import Meters
 from gateway.stores.notices import Mailbox
@@ -87,6 +88,7 @@ class Store:
         self.pack, self.pins = config.packs.get(name), config.pins.get(name)
         self.meters = Meters(commons.metrics, self.label, self.pack, settings.mode)
         self.mailbox = Mailbox(self.ledger, name)
+        self.glimpses = Glimpses()
         self.secret: bytes | None = None  # from the ledger, once it has answered
         self.ledger_problem: str | None = None
         self.in_doubt = 0

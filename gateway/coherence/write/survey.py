@@ -129,6 +129,8 @@ async def _presented(
         presented = await earlier_copies.heed(store, write.call, write.plan, found, presented)
     if presented.tokens:
         presented = await with_bases(store, store.ledger, found, presented)
+    if presented.bases and write.reader:
+        presented = await store.glimpses.heed(write.reader, found, presented)
     return presented, hides
 
 
