@@ -13,6 +13,7 @@ from gateway.front.router import Router
 from gateway.ledger.rows import NO_STORE
 from gateway.policy.access import Principal, Right
 from gateway.policy.report import Refusal
+from gateway.stores import notes
 from gateway.stores.call import Call, in_foreground
 from gateway.stores.store import Store
 from gateway.telemetry.trace import Trace
@@ -192,6 +193,8 @@ async def _forward(store: Store, call: Call, private: bool) -> Json:
         return await store.upstream.call(call.outgoing(), store.timeouts.read)
     result = await in_turn(store, call, call.outgoing())
     given.record_unknown(store, call)
+    if store.policy and store.policy.terms.remembered and store.policy.terms.merge:
+        store.glimpses.add(notes.reader(call), result)
     if not mcp.is_complete(result):
         return result
     # A cached copy of guarded memory would be a stale read.

@@ -53,6 +53,7 @@ async def after_part(store: Store, policy: Policy, call: Call, plan: Plan, resul
     """
     if not policy.terms.merge:
         return
+    store.glimpses.add(reader(call), result)
     keys, scope = (
         [each for each in plan.arguments.values() if isinstance(each, str)],
         plan.scope(result),
