@@ -6,6 +6,7 @@ import pytest
 
 from gateway.service import presence
 from tests.laptop.window import Window
+from tests.support import forked_daemons
 from tests.support.processes import eventually
 
 
@@ -13,6 +14,7 @@ from tests.support.processes import eventually
 async def state(tmp_path, monkeypatch):
     """This test's own state directory. The background gateways that use it end with the test."""
     monkeypatch.setenv("COHERENCE_STATE_DIR", str(tmp_path / "state"))
+    forked_daemons.use(monkeypatch.setattr)
     yield tmp_path / "state"
 
     def none_left():

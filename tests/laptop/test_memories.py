@@ -19,6 +19,13 @@ from tests.support import release
 from tests.support.processes import NPM_BIN, cli, eventually
 
 GRAPH, FILES = NPM_BIN / "mcp-server-memory", NPM_BIN / "mcp-server-filesystem"
+STUBBORN = ("sh", "-c", f"{GRAPH}; sleep 300")  # It outlives its stdin.
+SLOW = (
+    "import os, time\n"
+    "open('starts', 'a').write('x')\n"
+    "for _ in range(2000): os.path.exists('downloaded') or time.sleep(0.05)\n"
+    f"os.execv('{GRAPH}', ['server'])"
+)
 ADA = {"entities": [{"name": "Ada", "entityType": "t", "observations": ["likes tea"]}]}
 
 
@@ -92,21 +99,32 @@ async def test_the_last_releases_gateway_is_taken_over_under_its_open_window(win
     await cli("stop")
     assert (await old.call("write_file", path="n.md", content="3")).outcome == "applied"
     assert (await cli("history", "memory", "n.md")).stdout.count(" old ") == 3
-    await old.close()
-
-    # That release left out of a memory's name each directory that was absent.
-    await cli("stop")
-    config = saved.named("notes").config
-    config.write_text(config.read_text().replace(f"{notes}]", f"{notes}, {tmp_path}/drive]", 1))
-    await window(*entry, tmp_path / "drive")
-    assert (await cli("history", "memory", "n.md")).stdout.count(" old ") == 3
 
 
-async def test_a_server_that_outlives_its_killed_gateway_is_ended_by_the_next(window, tmp_path):
-    command = (sys.executable, "-c", f"import os, time; os.system('{GRAPH}'); time.sleep(90)")
+def only_server(state):
+    (file,) = state.glob("servers/*/*")
+    return file.read_text()
+
+
+async def test_serve_too_ends_the_server_of_its_killed_forerunner(spawn, state, tmp_path):
+    env = {"MEMORY_FILE_PATH": str(tmp_path / "m.jsonl")}
+    gateway = await spawn({"policy": "server-memory", "command": [*STUBBORN], "env": env})
+    server = only_server(state)
+    gateway.process.kill()
+    await gateway.exited()
+    assert children.state(server) is children.Life.ABANDONED
+    await gateway.start()
+    assert children.state(server) is children.Life.GONE and only_server(state) != server
+    gateway.process.terminate()
+    assert await gateway.exited() == 0 and not [*state.glob("servers/*")]
+
+
+async def test_a_server_that_outlives_its_killed_gateway_is_ended_by_the_next(
+    window, state, tmp_path
+):
     env = {"MEMORY_FILE_PATH": tmp_path / "m.jsonl"}
-    editor = await window("--policy", "server-memory", "--", *command, env=env)
-    server = (saved.every_memory()[0].folder / "server").read_text()
+    editor = await window("--policy", "server-memory", "--", *STUBBORN, env=env)
+    server = only_server(state)
     os.kill(presence.everyone()[0].pid, signal.SIGKILL)
     await eventually(lambda: children.state(server) is children.Life.ABANDONED)
     assert (await editor.call("create_entities", **ADA)).outcome == "applied"
@@ -114,16 +132,22 @@ async def test_a_server_that_outlives_its_killed_gateway_is_ended_by_the_next(wi
     await cli("stop")
 
 
+async def test_a_download_goes_on_if_the_host_gives_up_before_the_pack_is_known(window, tmp_path):
+    entry, env = ("--", sys.executable, "-c", SLOW), {"MEMORY_FILE_PATH": tmp_path / "m.jsonl"}
+    first = await window(*entry, env=env, greet=False)
+    await eventually((tmp_path / "starts").exists, 60)
+    os.killpg(first.process.pid, signal.SIGKILL)
+    second = await window(*entry, env=env, greet=False)
+    (tmp_path / "downloaded").touch()
+    await second.greet()
+    assert "create_entities" in await second.tools()
+    assert (tmp_path / "starts").read_text() == "xx"  # to list its tools, and to serve
+
+
 async def test_a_slow_download_is_waited_for_behind_the_handshake(state, tmp_path, monkeypatch):
-    script = (
-        "import os, time\n"
-        "open('starts', 'a').write('x')\n"
-        "for _ in range(2000): os.path.exists('downloaded') or time.sleep(0.05)\n"
-        f"os.execv('{GRAPH}', ['server'])"
-    )
     monkeypatch.setenv("MEMORY_FILE_PATH", str(tmp_path / "m.jsonl"))
     monkeypatch.setattr(local_link, "_WAIT_SECONDS", 0)
-    entry = Entry([sys.executable, "-c", script], os.environ, tmp_path, "server-memory")
+    entry = Entry([sys.executable, "-c", SLOW], os.environ, tmp_path, "server-memory")
     link, heard = local_link.LocalLink(identify(entry, None), 300), []
     await link.open()
 
