@@ -26,7 +26,7 @@ def whole(rig, options):
 
 
 def whole_tenfold(rig, options):
-    """As `whole` on 200,000, without the restore, for which the server needs quadratic time."""
+    """As `whole` on 200,000, with no export or restore. The server restores in quadratic time."""
     _report("Ten times the memory", _measured(rig, 200_000, options.rounds, restore=False))
 
 
@@ -78,7 +78,8 @@ def _measured(rig, size, rounds, restore=True):
     times["`grep`"] = often(command, "grep", "desk 77")
     times["`grep --all-versions`"] = often(command, "grep", "desk 77", "--all-versions")
     times["A page of `/api/v1/items`, searched"] = often(api, f"items?store=team&text=7&at={start}")
-    times["`export --git`"] = command("export", home / "export", "--git")
+    if restore:
+        times["`export --git`"] = command("export", home / "export", "--git")
     (home / "memory.jsonl").unlink()
     times["A scan that finds all deleted"] = scan()
     loss = api.answer["loss"]

@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -15,12 +15,14 @@ from gateway.stores.scan.listing import MOST_PAGES
 from gateway.stores.scan.reach import Reach
 from gateway.stores.scan.scan import terms
 from gateway.stores.store import Store
+from gateway.wire.jsontext import has_lone_surrogate
 
 log = logging.getLogger(__name__)
 logging.getLogger("watchfiles").setLevel(logging.WARNING)  # It logs the names of files.
 
 _QUIET_MS = 100  # An editor saves in several steps.
 _LONGEST_MS = 1000
+_PAUSE_SECONDS = 1
 
 
 def data_paths(store: Store, base: Path, *, by_pack: bool = False) -> list[str]:
@@ -56,7 +58,7 @@ async def watch(store: Store, paths: list[str], changed: asyncio.Event) -> None:
     def follow() -> None:
         try:
             watcher.follow(lambda: loop.call_soon_threadsafe(changed.set), stop)
-        except (OSError, RuntimeError) as error:
+        except OSError as error:
             log.warning(
                 "store %s: its files cannot be watched (%s), so only `history.scan` starts a scan",
                 *(store.name, type(error).__name__),
@@ -84,40 +86,39 @@ class _Watcher:
         self._roots: set[Path] = set()
 
     def follow(self, tell: Callable[[], object], stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                self._until_moved(tell, stop)
+            except FileNotFoundError:  # A folder has gone since it was found.
+                pass
+            except RuntimeError:  # So the library meets a file whose name is not UTF-8.
+                stop.wait(_PAUSE_SECONDS)
+
+    def _until_moved(self, tell: Callable[[], object], stop: threading.Event) -> None:
+        """Return when other folders must be watched, or one has been deleted and made again."""
         import watchfiles  # Few commands need it, and it is slow to import.
 
-        while not stop.is_set():
-            folders = self._folders()
-            batches = watchfiles.watch(
-                *folders,
-                watch_filter=None,
-                recursive=False,
-                step=_QUIET_MS,
-                debounce=_LONGEST_MS,
-                rust_timeout=2 * _QUIET_MS,
-                yield_on_timeout=True,
-                ignore_permission_denied=True,
-                stop_event=stop,
-            )
-            with suppress(FileNotFoundError):  # A folder has gone since it was found.
-                for count, changes in enumerate(batches):
-                    paths = {Path(path) for _, path in changes}
-                    moved = any(
-                        p in folders or self._is_folder(p) or os.path.islink(p) for p in paths
-                    )
-                    # The first time stands for whatever happened before the watch began.
-                    if not count or any(map(self._matters, paths)):
-                        tell()
-                    if (moved and self._moved(paths, folders)) or (
-                        not count and self._folders() != folders
-                    ):
-                        tell()
-                        break
-            batches.close()
-
-    def _moved(self, paths: set[Path], folders: set[Path]) -> bool:
-        """A folder that is deleted and made again has the same name, and needs a new watch."""
-        return not folders.isdisjoint(paths) or self._folders() != folders
+        folders = self._folders()
+        batches = watchfiles.watch(
+            *folders,
+            watch_filter=None,
+            recursive=False,
+            step=_QUIET_MS,
+            debounce=_LONGEST_MS,
+            rust_timeout=2 * _QUIET_MS,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+            stop_event=stop,
+        )
+        with closing(batches):
+            for count, changes in enumerate(batches):
+                paths = {Path(path) for _, path in changes}
+                # The first time stands for whatever happened before the watch began.
+                if not count or any(map(self._matters, paths)):
+                    tell()
+                doubt = not count or any(self._is_folder(p) or os.path.islink(p) for p in paths)
+                if not folders.isdisjoint(paths) or (doubt and self._folders() != folders):
+                    return
 
     def _folders(self) -> set[Path]:
         self._roots = {Path(real(each)) for each in self._paths for real in _SPELLINGS}
@@ -125,7 +126,7 @@ class _Watcher:
         for root in self._roots:
             found.add(next(each for each in root.parents or [root] if os.path.isdir(each)))
             found.update(islice(self._below(root), MOST_PAGES))
-        return found
+        return {each for each in found if not has_lone_surrogate(str(each))}
 
     def _below(self, root: Path) -> Iterator[Path]:
         for folder, names, _ in os.walk(root):

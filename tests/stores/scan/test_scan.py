@@ -98,6 +98,7 @@ async def test_a_deleted_memory_is_noticed_with_no_scan_asked_for(serve, tmp_pat
         (server_memory if kind == "graph" else server_filesystem)(data, **history)
     )
     await eventually(gateway.journal)
+    (data / "not UTF-8 \udce9").mkdir()
     save("a", "by hand", "c")
 
     async def all_seen():
