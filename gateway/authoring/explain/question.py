@@ -6,7 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from gateway.authoring.explain.findings import Explanation
+from gateway.authoring.explain.explanation import Explanation
+from gateway.authoring.explain.findings import Findings
 from gateway.config import private
 from gateway.config.load import Config
 from gateway.failure import Failure
@@ -41,9 +42,9 @@ async def explain(config: Config, question: Question) -> tuple[bool, list[str]]:
         else:
             router = Router([stores[question.store]], (), prefixed=False)
         store, name = await _route(router, question.tool)
-        explanation = Explanation(config, store, principal, name)
-        explanation.add("caller", ", ".join(sorted(principal.identities - {"*"})), source)
-        return await explanation.decide(question.arguments), explanation.lines
+        findings = Findings(config, store, principal)
+        findings.add("caller", ", ".join(sorted(principal.identities - {"*"})), source)
+        return await Explanation(findings, name).decide(question.arguments), findings.lines
 
 
 def _caller(config: Config, question: Question) -> tuple[Principal, str]:
