@@ -10,7 +10,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from gateway.config.settings import History
-from gateway.ledger.keys import Filed
+from gateway.ledger.erasure import Erasure
 from gateway.ledger.oversight import Oversight
 from gateway.ledger.rows import Binding, Entry, Intent, Notes, Record, Version, slot
 from gateway.ledger.versions import Packed, unpack
@@ -25,10 +25,6 @@ Lane = Literal["writes", "conflicts", "refusals", "actions"]
 LANES: tuple[Lane, ...] = ("writes", "conflicts", "refusals", "actions")
 
 Mark = Literal["slow", "doubt"]
-
-# What a ledger holds besides entries. A row is named by its slot, by that and then its revision
-# or reader, or as the ledger likes.
-Table = Literal["versions", "notes", "records", "bindings", "intents", "reads", "notices"]
 
 Fact = Literal["scan", "complete"]
 
@@ -137,12 +133,6 @@ class Row(NamedTuple):
     entry: bytes
 
 
-class Change(NamedTuple):
-    name: str
-    old: bytes
-    new: bytes | None  # None removes the row.
-
-
 class Journal(ABC):
     """The part of a ledger that can be read without serving."""
 
@@ -217,7 +207,7 @@ class Journal(ABC):
     async def close(self) -> None: ...
 
 
-class Ledger(Journal, Oversight):
+class Ledger(Journal, Oversight, Erasure):
     """Each step is atomic, and raises LedgerDown if the ledger cannot be reached."""
 
     @abstractmethod
@@ -309,21 +299,3 @@ class Ledger(Journal, Oversight):
     @abstractmethod
     async def suspend(self, principal: str, suspended: bool, entry: Entry) -> None:
         """On every store, those that come later included. `entry` goes in the `actions` lane."""
-
-    # The steps of forget.py.
-
-    @abstractmethod
-    def scan(self, store: str, table: Table) -> AsyncIterator[list[tuple[str, bytes]]]:
-        """In batches, the name and value of each row that is there throughout."""
-
-    @abstractmethod
-    async def rewrite(self, store: str, table: Table, changes: Sequence[Change]) -> None:
-        """Change each row that is still `old`, unless it is a version that an intent needs."""
-
-    @abstractmethod
-    async def refile(self, store: str, lane: str, changes: Sequence[tuple[Row, Filed]]) -> bool:
-        """Replace each entry that is still as it was read. Returns whether all were."""
-
-    @abstractmethod
-    async def scrub(self, store: str) -> str | None:
-        """Clear what was removed from the files. Returns a sentence on any copies that are left."""

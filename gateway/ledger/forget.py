@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gateway.ledger import keys
-from gateway.ledger.base import Change, Ledger, Row, Table
+from gateway.ledger.base import Ledger, Row
+from gateway.ledger.erasure import Change, Table
 from gateway.ledger.retention import BATCH
 from gateway.ledger.rows import Hold, slot
 from gateway.ledger.versions import contents, is_attempt
@@ -139,11 +140,18 @@ class _Search:
                 self._entry(row)
         for each in await self._ledger.holds():
             hold = await self._ledger.held(each.id) if each.store == self._store else None
-            if hold and hold.body and self._concerns(hold.body):
+            if hold and hold.body and self._in_hold(hold.body):
                 self._held[hold.id] = each
 
+    def _in_hold(self, body: Json) -> bool:
+        """Whether its call is concerned, or rests on a revision that goes."""
+        call, named = body.get("arguments"), body.get("keys", [])
+        bases = jsontext.text([call, body.get("seen"), body.get("notes")])
+        doomed = any(self._goes(slot(key), bases) for key in named)
+        return doomed or self._concerns({"arguments": call, "keys": named})
+
     def _concerns(self, body: Json) -> bool:
-        """Whether a hold, a notice or an attempt has the text, or names a key that goes."""
+        """Whether a call or a notice has the text, or names a key that goes."""
         named = map(slot, body.get("keys", ()))
         return self._holds(*body.values()) or not self._slots.isdisjoint(named)
 

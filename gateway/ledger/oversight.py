@@ -1,13 +1,22 @@
 """The part of a ledger that keeps holds, reads and notices."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from gateway.ledger.rows import Hold, Notice, Read
+from gateway.wire.jsontext import loads
 
 if TYPE_CHECKING:
     from gateway.ledger.base import Closing
+
+HOLD_DEPTH = 256  # A call may be nested as deeply as the limits allow, and a hold wraps it.
+
+
+def oldest_first(heads: Iterable[bytes]) -> list[Hold]:
+    """Return the holds that are stored as these, without their bodies."""
+    holds = (Hold._make([*loads(head), None]) for head in heads)
+    return sorted(holds, key=lambda hold: (hold.at, hold.id))
 
 
 class Oversight(ABC):

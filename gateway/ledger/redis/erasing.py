@@ -6,7 +6,8 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
-from gateway.ledger.base import Change, Row, Table
+from gateway.ledger.base import Row
+from gateway.ledger.erasure import Change, Table
 from gateway.ledger.keys import Filed
 from gateway.ledger.redis.journal import key, lane_keys, member, place
 from gateway.ledger.redis.steps import NOTE_KEYS, NOTICE_KEYS, VERSION_KEYS, Steps

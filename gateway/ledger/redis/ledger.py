@@ -10,7 +10,6 @@ from typing import Any
 
 from gateway.config import settings
 from gateway.ledger.base import (
-    Change,
     Closing,
     Fence,
     Ledger,
@@ -20,10 +19,10 @@ from gateway.ledger.base import (
     Opening,
     Row,
     Status,
-    Table,
     Turn,
     View,
 )
+from gateway.ledger.erasure import Change, Table
 from gateway.ledger.keys import Filed
 from gateway.ledger.redis import erasing, upkeep, writes
 from gateway.ledger.redis.journal import STORES

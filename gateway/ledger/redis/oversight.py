@@ -6,14 +6,12 @@ from typing import Any
 
 from gateway.config import settings
 from gateway.ledger.base import Closing, LedgerDown, now_ms
-from gateway.ledger.oversight import Oversight
+from gateway.ledger.oversight import HOLD_DEPTH, Oversight, oldest_first
 from gateway.ledger.redis import writes
 from gateway.ledger.redis.journal import RedisJournal, key
 from gateway.ledger.redis.steps import HOLD_KEYS, NOTICE_KEYS, Steps
 from gateway.ledger.rows import Hold, Notice, Read, slot
 from gateway.wire.jsontext import Json, dumps, loads, text
-
-_DEPTH = 256  # A call may be nested as deeply as the limits allow, and a hold wraps it.
 
 
 class RedisOversight(RedisJournal, Oversight):
@@ -56,16 +54,13 @@ class RedisOversight(RedisJournal, Oversight):
                 pipeline.hvals(key(store, "holds"))
             return await pipeline.execute()
 
-        heads = (head for found in await self._link.run(ask) for head in found)
-        return sorted(
-            (Hold._make([*loads(head), None]) for head in heads), key=lambda h: (h.at, h.id)
-        )
+        return oldest_first(head for found in await self._link.run(ask) for head in found)
 
     async def held(self, hold_id: str) -> Hold | None:
         if not (hold := next((each for each in await self.holds() if each.id == hold_id), None)):
             return None
         body = await self._link.run(lambda r: r.hget(key(hold.store, "held"), hold_id))
-        return hold._replace(body=loads(body, _DEPTH)) if body else None
+        return hold._replace(body=loads(body, HOLD_DEPTH)) if body else None
 
     async def end_hold(
         self, store: str, hold_id: str, closing: Closing | None, notices: Sequence[Notice]

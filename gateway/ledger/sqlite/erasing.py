@@ -6,7 +6,8 @@ import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Sequence
 
-from gateway.ledger.base import Change, Row, Table
+from gateway.ledger.base import Row
+from gateway.ledger.erasure import Change, Table
 from gateway.ledger.keys import Filed, terms
 from gateway.ledger.retention import BATCH, BATCH_BYTES
 from gateway.ledger.sqlite import versions

@@ -4,16 +4,13 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections import defaultdict
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
 
 from gateway.config.settings import History, Retention
 from gateway.ledger.base import (
-    Change,
     Closing,
     Fence,
     Ledger,
@@ -23,35 +20,27 @@ from gateway.ledger.base import (
     Opening,
     Row,
     Status,
-    Table,
     Turn,
     View,
 )
+from gateway.ledger.erasure import Change, Table
 from gateway.ledger.keys import Filed, filed
 from gateway.ledger.rows import Entry, Intent, Notes
 from gateway.ledger.sqlite import database, erasing, pruning, tables
 from gateway.ledger.sqlite.journal import suspended
+from gateway.ledger.sqlite.locks import Locks
 from gateway.ledger.sqlite.notes import NoteFile
 from gateway.ledger.sqlite.oversight import SqliteOversight
-from gateway.ledger.sqlite.queue import LockQueue
 from gateway.ledger.sqlite.tables import Tables
 from gateway.ledger.sqlite.writer import Writer
 from gateway.ledger.versions import Packed, pack
-from gateway.wire.jsontext import Json, dumps, loads
+from gateway.wire.jsontext import Json, dumps
 
 log = logging.getLogger(__name__)
 
 _FEW = 32  # Reading this many records takes less than handing them to another thread.
 # Each intent is stored with its lock's keys. Past this many, a restart locks the whole store.
 _MOST_KEY_COPIES = 10_000
-
-
-@dataclass(slots=True)
-class _Lease:
-    """A lock's open intents, by id, and the time by which their writes must have landed."""
-
-    until: float = 0
-    intents: dict[str, Intent] = field(default_factory=dict)
 
 
 class SqliteLedger(SqliteOversight, Ledger):
@@ -62,20 +51,9 @@ class SqliteLedger(SqliteOversight, Ledger):
         self._notes = notes
         self._db = database.connect(path, writable=False)  # for the event loop alone
         self._suspended = suspended(self._db)
-        self._queues: defaultdict[str, LockQueue] = defaultdict(LockQueue)
-        self._leases: defaultdict[str, dict[str, _Lease]] = defaultdict(dict)  # by store and lock
+        self._locks = Locks(self._db.execute("SELECT * FROM intents"))
         self._secrets: dict[str, bytes] = {}
-        self._claims: dict[str, tuple[str, float]] = {}  # by memory: the store, and until when
         self._buckets: dict[tuple[str, str], float] = {}  # when each is full again
-        locks = {}
-        for _, store, shape, until, stored in self._db.execute("SELECT * FROM intents"):
-            intent, (mode, keys, *_) = Intent.from_json(loads(stored)), loads(shape)
-            locks[intent.lock] = lock = Lock(store, mode, frozenset(keys), str(intent.lock))
-            lease = self._leases[store].setdefault(lock.id, _Lease())
-            lease.until, lease.intents[intent.entry.id] = max(lease.until, until), intent
-        for lock in locks.values():
-            self._queues[lock.store].hold(lock)
-            self.release(lock)
 
     @classmethod
     async def open(cls, path: Path, retention: Retention) -> "SqliteLedger":
@@ -87,48 +65,26 @@ class SqliteLedger(SqliteOversight, Ledger):
             await writer.close()
             raise
 
-    def _open(self, store: str, *, locked: bool) -> list[Intent]:
-        ids, leases = self._queues[store].ids, self._leases[store]
-        wanted = leases.keys() & ids if locked else leases.keys() - ids
-        return [each for lock_id in sorted(wanted) for each in leases[lock_id].intents.values()]
-
     async def status(self, store: str, hold: float) -> Status:
         if store not in self._secrets:
             self._secrets[store] = await self._writer.run(
                 partial(tables.attach, store, self._retention)
             )
         await self._writer.check()
-        orphans = len(self._open(store, locked=False))
-        doubted = filter(None, map(self._leases[store].get, self._queues[store].in_doubt))
-        return Status(self._secrets[store], sum(len(each.intents) for each in doubted), orphans, 0)
+        orphans = len(self._locks.intents(store, locked=False))
+        return Status(self._secrets[store], self._locks.in_doubt(store), orphans, 0)
 
     async def claim(self, memory: str, store: str, seconds: float) -> str | None:
-        holder, until = self._claims.get(memory, (store, 0))
-        if not seconds:
-            if holder == store:
-                self._claims.pop(memory, None)
-            return None
-        if holder != store and until > time.monotonic():
-            return holder
-        for name in self._leases.keys() - {store}:
-            if any(each.memory == memory for each in self._open(name, locked=True)):
-                return name
-        self._claims[memory] = store, time.monotonic() + seconds
-        return None
+        return self._locks.claim(memory, store, seconds)
 
     async def acquire(self, lock: Lock, seconds: float) -> Turn:
-        return await self._queues[lock.store].acquire(lock, seconds)
+        return await self._locks.queues[lock.store].acquire(lock, seconds)
 
     def mark(self, lock: Lock, state: Mark) -> None:
-        self._queues[lock.store].mark(lock.id, state)
+        self._locks.queues[lock.store].mark(lock.id, state)
 
     def release(self, lock: Lock) -> None:
-        queue, begun = self._queues[lock.store], self._leases[lock.store].get(lock.id)
-        if begun and (left := begun.until - time.time()) > 0:
-            queue.mark(lock.id, "doubt")
-            asyncio.get_running_loop().call_later(left, self.release, lock)
-        else:
-            queue.drop(lock.id)
+        self._locks.release(lock)
 
     async def view(
         self,
@@ -139,8 +95,8 @@ class SqliteLedger(SqliteOversight, Ledger):
         reader: str | None = None,
     ) -> View:
         # Taken first: an intent that ends meanwhile then shows here, or in its records.
-        flying = self._open(store, locked=True) if in_flight else []
-        orphans = self._open(store, locked=False)
+        flying = self._locks.intents(store, locked=True) if in_flight else []
+        orphans = self._locks.intents(store, locked=False)
         notes = self._notes.recall(store, reader, slots) if reader is not None else {}
 
         def read(db: sqlite3.Connection) -> View:
@@ -157,9 +113,9 @@ class SqliteLedger(SqliteOversight, Ledger):
 
     async def begin(self, lock: Lock, openings: Sequence[Opening], hold: float) -> list[Fence]:
         packed, store = await pack(each.versions for each in openings), lock.store
-        if lock.id not in self._queues[store].ids:
+        if not self._locks.holds(lock):
             return [Fence.LOST] * len(openings)
-        lease = self._leases[store].setdefault(lock.id, _Lease())
+        lease = self._locks.lease(lock)
         until, suspended = max(lease.until, time.time() + hold), self._suspended
         intents = [each.intent._replace(lock=lock.id) for each in openings]
         bodies = [dumps(each.to_json()) for each in intents]
@@ -182,21 +138,16 @@ class SqliteLedger(SqliteOversight, Ledger):
             db.executemany("INSERT INTO intents VALUES (?, ?, ?, ?, ?)", rows)
             return fences
 
-        def forget(unrecorded: Iterable[Intent]) -> None:
-            for each in unrecorded:
-                lease.intents.pop(each.entry.id, None)
-            if not lease.intents:
-                self._leases[store].pop(lock.id, None)
-
         # Before they are written: a caller that is cancelled meanwhile must leave the lock held.
         lease.until = until
         lease.intents.update((each.entry.id, each) for each in intents)
         try:
             fences = await self._writer.run(write, _size(bodies, packed))
         except LedgerDown:
-            forget(intents)
+            self._locks.withdraw(lock, lease, intents)
             raise
-        forget(compress(intents, (each is not Fence.BEGUN for each in fences)))
+        fenced_out = compress(intents, (each is not Fence.BEGUN for each in fences))
+        self._locks.withdraw(lock, lease, fenced_out)
         return fences
 
     async def finish(self, lock: Lock, closings: Sequence[Closing]) -> bool:
@@ -212,7 +163,7 @@ class SqliteLedger(SqliteOversight, Ledger):
         self, store: str, closings: Sequence[Closing], under: Lock | None, begun: bool
     ) -> bool:
         packed = await pack(each.versions for each in closings)
-        if under and under.id not in self._queues[store].ids:
+        if under and not self._locks.holds(under):
             return False
         entries = [filed(each.entry, each.lane) for each in closings]
         ids = [each.entry.id for each in closings]
@@ -231,20 +182,8 @@ class SqliteLedger(SqliteOversight, Ledger):
             except LedgerDown as error:  # The entry stands, and the older note is a stale one.
                 log.warning("store %s: the ledger %s", store, error)
         if begun and (recorded or len(ids) == 1):
-            self._closed(store, ids, under)
+            self._locks.closed(store, ids, under)
         return recorded
-
-    def _closed(self, store: str, ids: Sequence[str], under: Lock | None) -> None:
-        """Forget intents that have an outcome, and end each lock that has no other."""
-        leases = self._leases[store]
-        for lock_id in [under.id] if under else list(leases):
-            if lease := leases.get(lock_id):
-                for entry_id in ids:
-                    lease.intents.pop(entry_id, None)
-                if lease.intents:
-                    continue
-                del leases[lock_id]
-            self._queues[store].drop(lock_id)
 
     async def set_last_scan(self, store: str, state: Json) -> None:
         await self._writer.run(partial(tables.set_fact, store, "scan", state))
@@ -260,8 +199,7 @@ class SqliteLedger(SqliteOversight, Ledger):
         return await self._writer.run(pruning.ages)
 
     async def strays(self, served: Collection[str]) -> list[Intent]:
-        others = [store for store in self._leases if store not in served]
-        return [intent for store in others for intent in self._open(store, locked=False)]
+        return self._locks.strays(served)
 
     async def take(
         self, store: str, bucket: str, calls: int, seconds: float, count: int = 1

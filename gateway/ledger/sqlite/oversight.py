@@ -8,7 +8,7 @@ from pathlib import Path
 from gateway.config.settings import History, Retention
 from gateway.ledger.base import Closing, now_ms
 from gateway.ledger.keys import filed
-from gateway.ledger.oversight import Oversight
+from gateway.ledger.oversight import HOLD_DEPTH, Oversight, oldest_first
 from gateway.ledger.retention import HOLD_GRACE_MS, READ_BATCH, read_seconds
 from gateway.ledger.rows import Hold, Notice, Read, slot
 from gateway.ledger.sqlite.journal import SqliteJournal
@@ -17,7 +17,6 @@ from gateway.ledger.sqlite.writer import Writer
 from gateway.ledger.versions import pack
 from gateway.wire.jsontext import dumps, loads, text
 
-_DEPTH = 256  # A call may be nested as deeply as the limits allow, and a hold wraps it.
 _START = "", "", ""
 _ADD_READ = """
 INSERT INTO reads VALUES (?, ?, ?, ?, ?) ON CONFLICT (store, slot, name)
@@ -62,15 +61,15 @@ class SqliteOversight(SqliteJournal, Oversight):
         return await self._writer.run(write, len(body))
 
     async def holds(self) -> list[Hold]:
-        found = await self._read(
-            lambda db: list(db.execute("SELECT head FROM holds ORDER BY rowid"))
-        )
-        return [Hold._make([*loads(head), None]) for (head,) in found]
+        found = await self._read(lambda db: list(db.execute("SELECT head FROM holds")))
+        return oldest_first(head for (head,) in found)
 
     async def held(self, hold_id: str) -> Hold | None:
         query = "SELECT head, body FROM holds WHERE id = ?"
         found = await self._read(lambda db: list(db.execute(query, (hold_id,))))
-        return next((Hold._make([*loads(head), loads(body, _DEPTH)]) for head, body in found), None)
+        return next(
+            (Hold._make([*loads(head), loads(body, HOLD_DEPTH)]) for head, body in found), None
+        )
 
     async def end_hold(
         self, store: str, hold_id: str, closing: Closing | None, notices: Sequence[Notice]
