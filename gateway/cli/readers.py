@@ -36,6 +36,8 @@ async def run(args: argparse.Namespace) -> int:
         print(printable(f"{args.principal} changed nothing in that period; check the spelling."))
     else:
         print_readers(found)
+        if args.key is not None and not found["readers"]:
+            print("`journal --store` shows how keys are spelled.")
     return 0
 
 

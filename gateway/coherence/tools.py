@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from gateway.cel.expression import ExpressionError
-from gateway.coherence import admission, refusals
-from gateway.coherence.oversight import given, holds
+from gateway.coherence import admission, refusals, unguarded
+from gateway.coherence.oversight import delivery, given, holds
 from gateway.coherence.oversight.review import Held
 from gateway.coherence.read import guarded_read
 from gateway.coherence.reply import Answer, reply_to, reply_unobserved
@@ -16,7 +16,7 @@ from gateway.ledger.rows import Entry
 from gateway.policy.access import Principal
 from gateway.policy.outcome import Outcome, Reason
 from gateway.policy.plan import Plan
-from gateway.policy.report import Refusal, Report, invalid, quoted, with_notices
+from gateway.policy.report import Refusal, Report, invalid, quoted
 from gateway.policy.rules import Policy
 from gateway.policy.tools.tool import Tool
 from gateway.stores.call import Call
@@ -24,10 +24,9 @@ from gateway.stores.idempotency import Replay
 from gateway.stores.store import Store
 from gateway.tasks import off_loop
 from gateway.upstream.channel import NotSent
-from gateway.upstream.connection import Outgoing
 from gateway.wire import headers
 from gateway.wire.jsontext import Json, dumps, member, without
-from gateway.wire.messages import INVALID_PARAMS, RpcError, is_complete
+from gateway.wire.messages import INVALID_PARAMS, RpcError
 
 # Checks the request's Mcp-Param-* headers, and returns those that the tool does not know.
 CheckHeaders = Callable[[headers.Mirrors], Mapping[str, str]]
@@ -38,24 +37,9 @@ async def call_tool(store: Store, call: Call, check_headers: CheckHeaders) -> Js
     try:
         tool, result = await _call(store, call, check_headers)
     except Refusal as refusal:
-        # A request for more scopes is answered by the host, and the model never sees it.
-        if not refusal.scopes and store.serves(call.principal):
-            refusal.report.notices = await _notices(store, call) or None
+        await delivery.add_to_refusal(store, call, refusal)
         raise
-    # A notice waits for a reply in which every host shows it, unless no schema may be changed.
-    fits = is_complete(result) and (tool.takes_report or store.settings.mode == "observe")
-    if fits and (told := await _notices(store, call)):
-        return with_notices(result, told, tool.report_field if tool.takes_report else None)
-    return result
-
-
-async def _notices(store: Store, call: Call) -> list[str]:
-    if not store.settings.has_notices or store.ledger_problem:
-        return []
-    told = await store.mailbox.take(call.principal.name, call.agent)
-    if told:
-        store.meters.notices.inc(len(told))
-    return told
+    return await delivery.add_to_result(store, call, tool, result)
 
 
 async def _call(store: Store, call: Call, check_headers: CheckHeaders) -> tuple[Tool, Json]:
@@ -65,21 +49,21 @@ async def _call(store: Store, call: Call, check_headers: CheckHeaders) -> tuple[
         unknown_headers = check_headers(tool.mirrors)
         drop_arguments(store, call, tool)
         if not (policy := store.policy):
-            return tool, await _plain(store, call, tool, unknown_headers)
+            return tool, await unguarded.without_pack(store, call, tool, unknown_headers)
         try:
             plan = await plan_call(store, policy, call, tool)
             if plan.rule.kind == "unguarded":  # The pack says that it is no part of the memory.
                 policy.authorize(plan)
-                return tool, await _unobserved(store, call, tool)
+                return tool, await unguarded.unobserved(store, call, tool)
             await admission.admit(store, policy, call, plan)
             answer = await attempt(store, policy, call, plan)
         except Held as held:
             raise await holds.keep(held) from None
         except Refusal as refusal:
-            if not passes_unobserved(store, call, tool, refusal.report):
+            if not unguarded.passes_unobserved(store, call, tool, refusal.report):
                 raise
             given.record_unknown(store, call)
-            sending = _unobserved(store, call, tool)
+            sending = unguarded.unobserved(store, call, tool)
             return tool, await reply_unobserved(policy, call.principal, tool, sending)
     except Refusal as refusal:
         report = refusal.report
@@ -90,9 +74,9 @@ async def _call(store: Store, call: Call, check_headers: CheckHeaders) -> tuple[
         given.record(store, call, report)
         if not plan or plan.rule.is_guarded_write:
             store.meters.count(name, report)
-        _describe(call, report)
+        _describe(call, report, refusal.report.entry)
         raise
-    _describe(call, answer.report)
+    _describe(call, answer.report, answer.report.entry)
     given.record(store, call, answer.report, answer.result)
     return tool, reply_to(policy, call.principal, tool, answer)
 
@@ -174,53 +158,5 @@ def undecidable(store: Store, error: ExpressionError) -> Refusal:
     return invalid(f"On these arguments {error}.")
 
 
-def passes_unobserved(store: Store, call: Call, tool: Tool, report: Report) -> bool:
-    """Whether observe mode sends on a call that it could not observe."""
-    if not store.policy or store.policy.terms.enforced or call.idempotency_key is not None:
-        return False
-    if report.outcome in (Outcome.FORBIDDEN, Outcome.RATE_LIMITED):
-        return False
-    if tool.writes and store.settings.rate_limits.count_items:  # Its items could not be counted.
-        return False
-    return store.policy.may_make_any_call(call.principal, tool)
-
-
-def _describe(call: Call, report: Report) -> None:
-    call.trace.describe({"coherence.outcome": report.outcome, "coherence.entry": report.entry})
-
-
-async def _plain(store: Store, call: Call, tool: Tool, unknown: Mapping[str, str]) -> Json:
-    arguments = call.params.get("arguments")
-    if call.idempotency_key is not None:
-        raise invalid(
-            f"The store {store.name} has no pack, so it cannot honour an idempotency key."
-        )
-    await admission.check_rate(store, call, writes=True)
-    await admission.check_content(store, call, arguments)
-    request = call.outgoing({**unknown, **headers.mirrored(tool.mirrors, arguments)})
-    return await _unguarded(store, call, request, max(store.timeouts.read, store.timeouts.write))
-
-
-async def _unobserved(store: Store, call: Call, tool: Tool) -> Json:
-    arguments = without(member(call.params, "arguments"), tool.if_match)
-    await admission.check_rate(store, call, writes=tool.writes)
-    if tool.writes:
-        await admission.check_content(store, call, arguments)
-    request = call.guarded(arguments, headers.mirrored(tool.mirrors, arguments))
-    try:
-        return await _unguarded(store, call, request, store.timeouts.write)
-    except NotSent as error:
-        raise store.unavailable(error) from None
-
-
-async def _unguarded(store: Store, call: Call, request: Outgoing, seconds: float) -> Json:
-    """It may write, and has no Begin in which a suspension would show."""
-    request.may_write = True
-    with suppress(LedgerDown):
-        if not store.ledger_problem and call.principal.name in await store.ledger.suspended():
-            raise admission.suspended(call.principal)
-    await store.gate.enter(write := new_id(), store.timeouts.lock)
-    try:
-        return await store.upstream.call(request, seconds)
-    finally:
-        store.gate.leave(write)
+def _describe(call: Call, report: Report, entry: str | None) -> None:
+    call.trace.describe({"coherence.outcome": report.outcome, "coherence.entry": entry})

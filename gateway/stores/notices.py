@@ -1,6 +1,7 @@
 """Notices: a line that is added, once, to a caller's next reply from a store."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ EVERYONE = "*"
 
 _KEEP_SECONDS = 7 * 86400
 _FRESH_SECONDS = 0.2  # how long a replica goes by what it knows of who has a notice
+_UNEXPECTED_SECONDS = 5  # the same, on a store whose settings give rise to none
 
 
 def address(principal: str, agent: str) -> str:
@@ -42,13 +44,14 @@ class Mailbox:
     def __init__(self, ledger: Ledger, store: str) -> None:
         self._ledger, self._store = ledger, store
         self._due: dict[str, int] = {}  # by address
-        self._asked_at, self._asking = -_FRESH_SECONDS, asyncio.Lock()
+        self._asked_at, self._asking = -math.inf, asyncio.Lock()
         self._served: set[str] = set()  # those who have had their notices since then
 
-    async def take(self, principal: str, agent: str) -> list[str]:
+    async def take(self, principal: str, agent: str, *, expected: bool) -> list[str]:
         """Remove and return what waits for this caller. With the ledger down, it waits on."""
         with suppress(LedgerDown):
-            if (now := time.monotonic()) >= self._asked_at + _FRESH_SECONDS:
+            fresh = _FRESH_SECONDS if expected else _UNEXPECTED_SECONDS
+            if (now := time.monotonic()) >= self._asked_at + fresh:
                 await self._refresh(now)
             if not self._due:
                 return []

@@ -1,1 +1,1 @@
-"""What oversight adds to a call: holding a write, and recording what a reply shows."""
+"""What oversight adds to a call: holding a write, recording what a reply shows, and notices."""

@@ -1,7 +1,9 @@
 """A held write as the ledger keeps it: its call, its author and its base, and no lock."""
 
+import re
 from typing import NamedTuple
 
+from gateway.coherence import admission
 from gateway.coherence.oversight import webhook
 from gateway.coherence.oversight.review import Held
 from gateway.ledger.base import Closing, LedgerDown, new_id, now_ms
@@ -10,9 +12,10 @@ from gateway.policy import review
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report, quoted
 from gateway.wire.digest import digest
-from gateway.wire.jsontext import Json
+from gateway.wire.jsontext import Json, member
 
 _LISTED = 20  # keys
+_REVISION = re.compile(r"\b[0-9a-f]{16}(-[0-9a-f]{6})?\b")
 
 
 class Head(NamedTuple):
@@ -40,8 +43,14 @@ class Body(NamedTuple):
 
 
 async def keep(held: Held) -> Refusal:
-    """Put the write in the ledger, unless it is there. Return what its author is to be told."""
+    """Put the write in the ledger, unless it is there. Return what its author is to be told.
+
+    Raises Refusal if a content rule matches what is no revision in `if_match`. No rule has been
+    tried on that, since the server is never sent it; but the hold would keep it.
+    """
     store, call, report = held.write.store, held.write.call, held.report
+    if_match = member(call.params, "arguments").get(held.write.plan.tool.if_match)
+    await admission.check_content(store, call, _REVISION.sub("", str(if_match or "")))
     hold, limits = _hold(held), store.settings.holds
     entry = Entry(
         *(hold.id, store.name, hold.principal, held.write.plan.tool.name, Outcome.HELD),
@@ -72,12 +81,7 @@ async def keep(held: Held) -> Refusal:
 
 
 def _hold(held: Held) -> Hold:
-    store, policy, call, plan = (
-        held.write.store,
-        held.write.policy,
-        held.write.call,
-        held.write.plan,
-    )
+    store, policy, call, plan, *_ = held.write
     items, presented, author = held.send.before, held.presented, call.principal
     keys = items.canonical_keys()
     rule = store.settings.review[held.rule].model_dump(exclude_none=True) | {"index": held.rule}

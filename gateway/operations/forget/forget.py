@@ -6,9 +6,11 @@ from gateway.ledger.forget import Findings, erase, holds, preview
 from gateway.operations import actions
 from gateway.operations.history.past import is_family, require_past
 from gateway.operations.history.present import address, read_now, served
+from gateway.operations.readers.gaps import coverage
 from gateway.operations.review.queue import tell_forgotten
 from gateway.policy.outcome import Event
 from gateway.policy.snapshot import Item
+from gateway.stores.reads import kept_for
 from gateway.stores.runtime import Runtime
 from gateway.wire.jsontext import Json
 
@@ -21,6 +23,8 @@ async def forget(
     if store not in runtime.stores:
         private = runtime.store(store)
         await runtime.ledger.status(store, private.hold if private else 0)
+    if not dry_run and (its := runtime.store(store)) and (seconds := kept_for(its.settings)):
+        await coverage(its, seconds)  # Reads that still wait would reach the ledger afterwards.
     found = await (preview if dry_run else erase)(runtime.ledger, store, match=match, key=key)
     if not dry_run:
         count = found.versions + found.entries + len(found.holds)

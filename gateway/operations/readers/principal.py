@@ -35,5 +35,7 @@ async def who_read_principal(store: Store, principal: str, since: int, until: in
 async def _writes(store: Store, query: Query) -> AsyncGenerator[Json, None]:
     async with aclosing(Reader(store.ledger, query).entries()) as entries:
         async for entry in entries:
-            if may_have_changed(entry) and entry["before"] != entry.get("after"):
+            # One that names no item, as a bulk write, may have changed any.
+            same = entry["keys"] and entry.get("before") == entry.get("after")
+            if may_have_changed(entry) and not same:
                 yield entry

@@ -33,18 +33,35 @@ async def writes_of(store: Store, written: Written, now: int) -> dict[str, list[
         key: await _since(store, key, each) if isinstance(each, str) else each
         for key, each in written.items()
     }
-    begun = {e["id"]: parse_time(e.get("sent") or e["time"]) for es in entries.values() for e in es}
+    begun = {entry["id"]: _begun(entry) for each in entries.values() for entry in each}
     reverted = await _reverted(store, min(begun.values(), default=now))
     writes = defaultdict(list)
     for key, each in entries.items():
         for entry in filter(may_have_changed, each):
             before, after = (revision_in(entry, side, key) for side in ("before", "after"))
             if after is None or after != before:
-                # Drift was there for a time that is not known, before it was found.
-                since = begun[entry["id"]] if entry["principal"] else 0
+                since = begun[entry["id"]]
+                if not entry["principal"]:  # Drift was there for some time before it was found.
+                    since = await _last_known(store, key, before, entry)
                 until = reverted.get((entry["id"], key), now + 1)
                 writes[key].append(Write(entry["principal"], before, after, since, until))
     return writes
+
+
+async def _last_known(store: Store, key: str, revision: str | None, drift: Json) -> int:
+    """Return when the journal last showed the item at the revision from which it drifted, or 0."""
+    passed, found_at = False, parse_time(drift["time"])
+    query = Query(store.name, key, until=found_at, newest_first=True, lane="writes")
+    async with aclosing(Reader(store.ledger, query).entries()) as entries:
+        async for entry in entries:
+            if passed and revision and revision_in(entry, "after", key) == revision:
+                return _begun(entry)
+            passed = passed or entry["id"] == drift["id"]
+    return 0
+
+
+def _begun(entry: Json) -> int:
+    return parse_time(entry.get("sent") or entry["time"])
 
 
 async def _since(store: Store, key: str, revision: str) -> list[Json]:

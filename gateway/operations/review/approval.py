@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gateway.coherence import refusals, tools
+from gateway.coherence.oversight.holds import Body
 from gateway.ledger.base import LedgerDown
 from gateway.ledger.rows import Hold
 from gateway.operations.history.present import served
@@ -74,7 +75,8 @@ class _Approval:
             await self._conclude()
             store.meters.count(self._hold.head["tool"], report := refusal.report)
             if call:  # This leaves in the refusal only what the author may hear.
-                await refusals.record_refusal(store, call, call.params["name"], refusal)
+                keys = Body(**self._hold.body or {}).keys
+                await refusals.record_refusal(store, call, call.params["name"], refusal, keys)
             return replace(report, entry=refusal.report.entry), False
         if report.outcome in _FOR_NOW:
             return report, True

@@ -61,7 +61,8 @@ def verdict(hold: Hold, what: str, delay: float = 0) -> Notice:
     keys = head.spelled[:_NAMED]
     named = ", ".join([*map(quoted, keys), *["and more"] * (len(head.spelled) > _NAMED)])
     text = f"Your held write {hold.id} ({head.tool}{named and ' on '}{named}) {what}"
-    return notices.notice(notices.address(hold.principal, head.agent), hold.id, text, keys, delay)
+    to = notices.address(hold.principal, head.agent)
+    return notices.notice(to, hold.id, text, [*dict.fromkeys([*keys, *head.keys])], delay)
 
 
 async def end(
@@ -91,7 +92,7 @@ async def reject(runtime: Runtime, operator: str, hold_id: str, reason: str | No
 async def tell_forgotten(runtime: Runtime, holds: Sequence[Hold]) -> None:
     """Tell the authors of holds that `forget` has removed. No key is named, as it may be why."""
     for hold in holds:
-        unnamed = hold._replace(head=hold.head | {"spelled": []})
+        unnamed = hold._replace(head=hold.head | {"spelled": [], "keys": []})
         told = verdict(unnamed, "was erased by an operator, and nothing was written.")
         await runtime.ledger.post(hold.store, [told])
 
