@@ -12,6 +12,8 @@ import yaml
 
 from gateway.operations.actions import suspend
 from gateway.operations.review import queue
+from gateway.stores import runtime
+from gateway.stores.scan import schedule
 from tests.admin.scenes import clash, leave_in_doubt, update, write
 from tests.grafana.test_alerts import RULES, rules
 from tests.support.backend import Backend, result
@@ -52,8 +54,7 @@ def test_every_panel_has_a_unit_a_description_the_variables_and_a_place_of_its_o
 
 
 class Prometheus:
-    def __init__(self, processes, http, directory, gateways):
-        targets = [gateway.admin_url.removeprefix("http://") for gateway in gateways]
+    def __init__(self, processes, http, directory, targets):
         config = {
             "global": {"scrape_interval": "250ms", "evaluation_interval": "500ms"},
             "rule_files": [str(RULES)],
@@ -65,6 +66,7 @@ class Prometheus:
             "prometheus",
             f"--config.file={directory}/prometheus.yaml",
             f"--storage.tsdb.path={directory}/tsdb",
+            "--scrape.discovery-reload-interval=100ms",
             f"--web.listen-address=127.0.0.1:{self.port}",
             port=self.port,
         )
@@ -96,12 +98,38 @@ async def trial():
     await server.stop()
 
 
+async def assert_queries_have_data(prometheus):
+    for title, panel in PANELS.items():
+        for target in panel["targets"]:
+            values = await prometheus.values(target["expr"], graph=target["range"])
+            assert values, title
+            assert (max(values) > 0) == (title not in QUIET), title
+
+    # Prometheus extrapolates a little, and differently for each replica.
+    assert await prometheus.panel("Conflict rate") == [pytest.approx(3 / 13, rel=0.2)]
+    assert await prometheus.panel("Conflict rate", "trial") == [pytest.approx(1 / 3, rel=0.2)]
+    assert await prometheus.panel("Conflicts refused") == [2]
+    assert await prometheus.panel("Merged") == await prometheus.panel("Suspended now") == [1]
+    assert await prometheus.panel("Would have been refused", "team") == [0]
+    assert await prometheus.panel("In doubt now") == await prometheus.panel("Tools withheld") == [1]
+    assert len(await prometheus.panel("Conflicts by reason")) == 2
+
+    for name, rule in rules().items():
+        for selector in re.findall(r"coherence_\w+(?:{.*?})?", rule["expr"]):
+            assert await prometheus.values(selector), name
+
+
 async def test_every_query_has_data_from_two_replicas_under_conflict(
-    serve, backend, trial, redis_server, processes, http, tmp_path
+    serve, backend, trial, redis_server, processes, http, tmp_path, monkeypatch
 ):
+    # It takes five seconds to find its targets, so it starts before they do.
+    admins = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+    prometheus = Prometheus(processes, http, tmp_path, admins)
+    monkeypatch.setattr(runtime, "_PRUNE_SECONDS", 0.5)
+    monkeypatch.setattr(schedule, "LOOK_SECONDS", 0.5)
     stores = {
         "team": backend.store(
-            timeouts={"write": "1s", "settle": 120},
+            timeouts={"settle": 120},
             history={},
             merge=True,
             review=[{"keys": ["risky"]}],
@@ -109,8 +137,8 @@ async def test_every_query_has_data_from_two_replicas_under_conflict(
         "files": server_filesystem(tmp_path / "files", history={"scan": "1h"}, shared=True),
         "trial": trial.store(mode="observe", prefix="trial_"),
     }
-    one, two = [await serve(stores, ledger={"url": redis_server.url}) for _ in range(2)]
-    prometheus = Prometheus(processes, http, tmp_path, [one, two])
+    ledger = {"url": redis_server.url}
+    one, two = [await serve(stores, ledger=ledger, admin={"listen": each}) for each in admins]
 
     async def scraped(expression, value):
         return await prometheus.values(expression) == [value]
@@ -135,6 +163,8 @@ async def test_every_query_has_data_from_two_replicas_under_conflict(
     await one.agent(None).call("list_notes")
     for replica in (one, two):
         await queue.tend(replica.service.runtime)
+    team = one.service.runtime.stores["team"]
+    team.timeouts = team.timeouts.model_copy(update={"write": 1})  # for this write alone
     answer = await leave_in_doubt(one.alice, backend)
     await eventually(lambda: scraped("sum(coherence_writes_in_doubt)", 2))
     await eventually(lambda: scraped("sum(coherence_writes_total)", 16))
@@ -144,24 +174,15 @@ async def test_every_query_has_data_from_two_replicas_under_conflict(
     await eventually(lambda: prometheus.panel("Since the last scan"))
     await eventually(lambda: prometheus.panel("Oldest hold", "team"))
 
-    for title, panel in PANELS.items():
-        for target in panel["targets"]:
-            values = await prometheus.values(target["expr"], graph=target["range"])
-            assert values, title
-            assert (max(values) > 0) == (title not in QUIET), title
-
-    # Prometheus extrapolates a little, and differently for each replica.
-    assert await prometheus.panel("Conflict rate") == [pytest.approx(3 / 13, rel=0.2)]
-    assert await prometheus.panel("Conflict rate", "trial") == [pytest.approx(1 / 3, rel=0.2)]
-    assert await prometheus.panel("Conflicts refused") == [2]
-    assert await prometheus.panel("Merged") == await prometheus.panel("Suspended now") == [1]
-    assert await prometheus.panel("Would have been refused", "team") == [0]
-    assert await prometheus.panel("In doubt now") == await prometheus.panel("Tools withheld") == [1]
-    assert len(await prometheus.panel("Conflicts by reason")) == 2
-
-    for name, rule in rules().items():
-        for selector in re.findall(r"coherence_\w+(?:{.*?})?", rule["expr"]):
-            assert await prometheus.values(selector), name
+    # On a busy machine a scrape may time out, which hides its series until the next one.
+    deadline = time.monotonic() + 20
+    while True:
+        try:
+            await assert_queries_have_data(prometheus)
+            break
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
     firing = 'count(ALERTS{alertstate="firing",alertname=~".*(Drift|InDoubt|NotApplied)"})'
     await eventually(lambda: scraped(firing, 3))
     answer.set()

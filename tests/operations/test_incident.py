@@ -12,10 +12,12 @@ import pytest
 import yaml
 
 from tests.front.provider import Provider
-from tests.operations.review.kit import approve, notices, post
+from tests.operations.review.kit import approve, notices, post, without_waiting
 from tests.support.gateways import PRINCIPALS, server_filesystem, server_memory, token_entry
 from tests.support.operator import entity, graph, revert, revisions
 from tests.support.processes import ROOT
+
+__all__ = ["without_waiting"]
 
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/incident.md").read_text(), re.M | re.S)
 SETTINGS = yaml.safe_load(next(text for kind, text in BLOCKS if kind == "yaml"))
@@ -66,13 +68,13 @@ def says_yes(monkeypatch):
 
 
 @pytest.mark.parametrize("setting", ["SQLite and static tokens", "two Redis replicas and JWTs"])
-async def test_the_guide_can_be_followed(setting, request, spawn, tmp_path, capsys, says_yes):
+async def test_the_guide_can_be_followed(setting, request, serve, tmp_path, capsys, says_yes):
     async with Provider() as provider:
         store = server_memory(tmp_path, **SETTINGS)
         if "Redis" in setting:
-            shared = {"ledger": {"url": request.getfixturevalue("redis_server").url}}
+            shared = {"ledger": {"url": request.getfixturevalue("shared_redis").url}}
             replicas = [
-                await spawn(store | {"shared": True}, auth=provider.auth(), **shared) for _ in "ab"
+                await serve(store | {"shared": True}, auth=provider.auth(), **shared) for _ in "ab"
             ]
             turns = cycle(replicas)
 
@@ -81,7 +83,7 @@ async def test_the_guide_can_be_followed(setting, request, spawn, tmp_path, caps
                 return provider.agent(next(turns), sub=sub, groups=[*groups])
         else:
             tokens = [*map(token_entry, PRINCIPALS), token_entry("dev", groups=["contractors"])]
-            replicas = [await spawn(store, auth={"tokens": tokens})]
+            replicas = [await serve(store, auth={"tokens": tokens})]
 
             def agent(name, groups=()):
                 return replicas[0].agent(name)

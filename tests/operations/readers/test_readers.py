@@ -6,12 +6,12 @@ import pytest
 
 from gateway.cli import readers as command
 from gateway.ledger.base import LedgerDown
+from gateway.operations.readers import gaps
 from gateway.operations.readers.exposure import Change, lines
 from gateway.stores import reads
 from tests.cli.commands import invoke
 from tests.operations.review.kit import notices, post
 from tests.support.operator import put, revert
-from tests.support.processes import cli
 
 KEEPS = {"history": {"reads": "7d"}}
 
@@ -116,19 +116,20 @@ async def test_reads_wait_for_the_ledger_and_those_dropped_are_a_gap(serve, back
     assert ["dropped" in gap["reason"] for gap in found["gaps"]] == [True]
 
 
-async def test_a_stop_loses_no_read_and_a_kill_is_a_gap(spawn, backend):
+async def test_a_stop_loses_no_read_and_a_kill_is_a_gap(spawn, backend, monkeypatch):
+    monkeypatch.setattr(gaps, "_ALIVE_MS", 0)
     gateway = await spawn(backend.store(**KEEPS))
-    arguments = ("readers", "team", "--principal", "bob", "--since", "1h", "-c", gateway.config)
+    arguments = ("team", "--principal", "bob", "--since", "1h", "-c", gateway.config)
     await put(gateway.bob, "plan", "false")
     await gateway.alice.call("read_note", name="plan")
     gateway.process.terminate()
     await gateway.exited()
-    printed = (await cli(*arguments)).stdout
+    printed = (await invoke(command, *arguments))[1]
     assert "alice" in printed and "killed" not in printed
     await gateway.start()
     gateway.process.kill()
     await gateway.exited()
-    assert "a gateway was killed" in (await cli(*arguments)).stdout
+    assert "a gateway was killed" in (await invoke(command, *arguments))[1]
 
 
 async def test_a_store_that_keeps_no_reads_says_so(serve, backend):
@@ -151,3 +152,30 @@ async def test_a_store_that_keeps_no_reads_says_so(serve, backend):
 )
 def test_a_change_shows_while_its_lines_do(before, after, version, shows):
     assert Change(lines(before), lines(after)).shows_in(lines(version)) is shows
+
+
+async def test_drift_was_seen_by_nobody_before_the_items_last_write(serve, backend):
+    gateway = await serve(backend.store(**KEEPS))
+    early, lister, late = (gateway.agent(f"agent{n}") for n in range(3))
+    first = (await put(gateway.alice, "plan", "one\n")).revision
+    await early.call("read_note", name="plan")
+    await early.call("list_notes")
+    await asyncio.sleep(0.002)
+    await gateway.alice.call("write_note", name="plan", text="one\ntwo\n", if_match=first)
+    backend.notes["plan"] = "one\n\n"  # It lacks a line, as did the version that `early` read.
+    await lister.call("list_notes")
+    await late.call("read_note", name="plan")
+    await gateway.bob.call("write_note", name="plan", text="This finds the drift.")
+    [drift] = await gateway.journal(outcome="drift")
+    preview = await revert(gateway, entry=drift["id"], dryRun=True)
+    assert named(preview["readers"]) == {"agent1": False, "agent2": True}
+
+
+async def test_forget_reaches_the_reads_that_are_not_yet_in_the_ledger(serve, backend, monkeypatch):
+    monkeypatch.setattr(reads, "FLUSH_SECONDS", 60)
+    gateway = await serve(backend.store(**KEEPS))
+    await put(gateway.alice, "plan", "text")
+    await gateway.bob.call("read_note", name="plan")
+    await post(gateway, "forget", store="team", key="plan")
+    assert named(await post(gateway, "readers", store="team", key="plan")) == {}
+    assert "spelled" in (await invoke(command, "team", "--key", "plan", "-c", gateway.config))[1]

@@ -1,5 +1,10 @@
 """A reviewer at the admin port."""
 
+import pytest
+
+from gateway.operations.readers import gaps
+from gateway.stores import notices as mail
+from gateway.stores import reads
 from tests.support.gateways import token, token_entry
 
 RIGHTS = {"dana": ["operate", "content"], "bob": ["operate", "content"], "olga": ["operate"]}
@@ -11,6 +16,14 @@ ADMIN = {
     ],
 }
 BOBS = {"history": {}, "review": [{"who": ["bob"]}]}
+
+
+@pytest.fixture(autouse=True)
+def without_waiting(monkeypatch):
+    """Gateways in this process hear of each other at once, and take no stall for a kill."""
+    monkeypatch.setattr(mail, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(gaps, "_ALIVE_MS", 60_000)
+    monkeypatch.setattr(reads, "FLUSH_SECONDS", 0.1)
 
 
 async def post(gateway, name, operator=None, status=200, **body):

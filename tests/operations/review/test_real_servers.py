@@ -69,4 +69,13 @@ async def test_no_spelling_dodges_a_rule_and_the_official_client_is_shown_all(se
         assert len(told) == 3 and all("ask Dana" in each for each in told)
         again = await client.call_tool("list_directory", {"path": "policy"})
         assert "coherence" not in again.structured_content
+
+        # `forget` is given the key as the server has it, and the verdict has it as it was spelled.
+        await client.call_tool("write_file", {"path": "link/b.md", "content": "text"})
+        [hold] = (await post(gateway, "review/list"))["holds"]
+        await post(gateway, "review/reject", ids=[hold["id"]])
+        assert hold["keys"] == ["policy/b.md"]
+        await post(gateway, "forget", store="team", key="policy/b.md")
+        after = await client.call_tool("list_directory", {"path": "policy"})
+        assert "coherence" not in after.structured_content
     assert not [*(root / "policy").iterdir()]

@@ -3,17 +3,21 @@
 import asyncio
 
 import pytest
+import yaml
 
 from gateway.cli import explain, review
 from gateway.config.document import ConfigError
 from gateway.config.load import load
-from gateway.ledger.base import LedgerDown
+from gateway.failure import Failure
+from gateway.ledger.base import LedgerDown, now_ms
+from gateway.ledger.sqlite import oversight as sqlite_oversight
 from gateway.operations.review import queue
+from gateway.stores import notices as mail
 from tests.cli.commands import invoke
 from tests.operations.review.kit import ADMIN, BOBS, approve, held, notices, post, show
 from tests.support.gateways import PRINCIPALS, token, token_entry, write_config
 from tests.support.operator import put
-from tests.support.processes import cli, eventually
+from tests.support.processes import ROOT, cli, eventually
 
 KEY = {"coherence-gateway/idempotencyKey": "once"}
 PLAN = "# Plan\nmeet on Friday\n\n# Food\nsoup\n"
@@ -82,23 +86,29 @@ async def test_approvals_and_a_rejection_at_once_decide_it_once(serve, backend, 
         assert len(await notices(two.bob) + await notices(one.bob)) == 1
 
 
-async def test_a_hold_outlasts_a_restart_and_a_kill_sends_it_once_at_most(spawn, backend):
-    timeouts = {"write": "1s", "settle": 0, "lock": "1s"}
-    gateway = await spawn(backend.store(**BOBS, timeouts=timeouts))
+async def test_a_hold_outlasts_a_restart_and_a_kill_sends_it_once_at_most(
+    spawn, serve, backend, monkeypatch
+):
+    gateway = await spawn(backend.store(**BOBS))
     hold = (await put(gateway.bob, "plan", "Monday")).report["id"]
     gateway.process.kill()
     await gateway.exited()
     await gateway.start()
 
     backend.once("write_note", lambda _: gateway.process.kill())
-    done = await cli("review", "approve", hold, "--yes", "-c", gateway.config)
-    assert done.returncode == 1 and "stopped answering" in done.stderr
+    arguments = ("approve", hold, "--yes", "-c", gateway.config)
+    with pytest.raises(Failure, match="stopped answering"):
+        await invoke(review, *arguments)
     await gateway.exited()
-    await gateway.start()
-    again = await cli("review", "approve", hold, "--yes", "-c", gateway.config)
+    later = await serve(backend.store(**BOBS))
+    again = await cli("review", *arguments[:-1], later.config)
     assert again.returncode == 1 and "no write is held" in again.stderr
     assert len(backend.calls("write_note")) == 1
-    [notice] = await eventually(lambda: notices(gateway.bob), 60)
+
+    # The notice falls due once the write would have ended, which this clock need not wait for.
+    for module in (mail, sqlite_oversight):
+        monkeypatch.setattr(module, "now_ms", lambda: now_ms() + 3_600_000)
+    [notice] = await notices(later.bob)
     assert "may or may not have been written" in notice
 
 
@@ -248,3 +258,88 @@ async def test_a_private_stores_holds_are_decided_with_no_gateway_running(spawn,
     assert [*backend.notes] == ["one"] and await command("list", "--json") == (0, "[]\n")
     await gateway.start()
     assert len(await notices(gateway.bob)) == 2
+
+
+async def test_an_approved_write_is_no_read_by_its_author(serve, backend):
+    rules = {"review": [{"who": ["bob"], "rights": ["correct"]}]}
+    gateway = await serve(backend.store(**BOBS | rules, merge=True, preconditions="remembered"))
+
+    async def approved(text):
+        return await approve(gateway, await gateway.bob.call("write_note", name="plan", text=text))
+
+    await gateway.bob.call("write_note", name="plan", text=PLAN)
+    await approved(PLAN.replace("Friday", "Monday"))
+    # He was told that nothing is written, so his next change is made to the copy that he has.
+    await approved(PLAN.replace("soup", "rice"))
+    assert backend.notes["plan"] == "# Plan\nmeet on Monday\n\n# Food\nrice\n"
+
+
+async def test_an_approval_that_conflicts_leaves_its_authors_later_read(serve, backend):
+    gateway = await serve(backend.store(**BOBS, preconditions="remembered"))
+    await put(gateway.alice, "plan", "Friday")
+    await gateway.bob.call("read_note", name="plan")
+    stale = await gateway.bob.call("write_note", name="plan", text="Sunday")
+    await put(gateway.alice, "plan", "Monday")
+    await gateway.bob.call("read_note", name="plan")
+    assert (await approve(gateway, stale))["outcome"] == "conflict"
+    assert (await gateway.bob.call("write_note", name="plan", text="Sunday")).outcome == "held"
+
+
+@pytest.mark.parametrize("preconditions", ["explicit", "remembered"])
+async def test_a_verdict_is_heard_after_review_is_turned_off(serve, backend, preconditions):
+    gateway = await serve(backend.store(**BOBS, preconditions=preconditions))
+    reply = await gateway.bob.call("write_note", name="plan", text="Monday")
+    stores = {"team": backend.store(history={}, preconditions=preconditions)}
+    await gateway.service.runtime.apply(load(write_config(gateway.config, stores)))
+    await approve(gateway, reply)
+    assert "notice. Your held write" in (await gateway.bob.call("list_notes")).text
+    assert await notices(gateway.bob) == []
+
+
+async def test_forget_goes_by_a_holds_call_and_its_base_and_not_by_its_author(serve, backend):
+    gateway = await serve(backend.store(**BOBS))
+    await put(gateway.alice, "pin", "4821")
+    _, kept = [await put(gateway.bob, *each) for each in (("pin", None), ("b", "is fine"))]
+    for text in ("bob", "false"):
+        assert (await post(gateway, "forget", store="team", match=text))["holds"] == []
+    # The revision on which the delete rests would let so short a secret be guessed.
+    await post(gateway, "forget", store="team", match="4821")
+    assert await held(gateway) == [kept.report["id"]]
+
+
+async def test_no_refused_secret_is_held_kept_or_logged(serve, backend, caplog):
+    caplog.set_level("DEBUG", "gateway")
+    rules = [{"name": "pin", "pattern": r"PIN \d+"}]
+    gateway = await serve(backend.store(**BOBS, merge=True, refuse_content=rules))
+    old = (await put(gateway.alice, "plan", PLAN)).revision
+    new = (await put(gateway.alice, "plan", PLAN.replace("soup", "rice"))).revision
+    calls = [
+        {"name": "fresh", "text": "PIN 4821"},
+        {"name": "PIN 4821", "text": "in its key"},
+        {"name": "plan", "text": "PIN 4821", "if_match": new},
+        {"name": "plan", "text": PLAN.replace("Friday", "PIN 4821"), "if_match": old},  # merges
+        {"name": "plan", "text": PLAN.replace("soup", "PIN 4821"), "if_match": old},  # conflicts
+        {"name": "plan", "text": "in its base", "if_match": f"{new},PIN 4821"},
+    ]
+    for call in calls:
+        assert (await gateway.bob.call("write_note", **call)).outcome in ("forbidden", "invalid")
+    assert (await put(gateway.bob, "harmless", "PIN unknown")).outcome == "held"
+    stored = b"".join(each.read_bytes() for each in gateway.config.parent.rglob("*.db*"))
+    assert b"PIN unknown" in stored and b"PIN 4821" not in stored and "PIN" not in caplog.text
+    found = await post(gateway, "forget", store="team", match="PIN 4821", dryRun=True)
+    assert (found["versions"], found["entries"], found["holds"]) == (0, 0, [])
+
+
+@pytest.mark.parametrize("rule", [{"keys": ["plan"]}, {"items": 100}, {"rights": ["correct"]}])
+async def test_a_bulk_write_meets_any_rule_and_is_listed_among_its_authors(serve, backend, rule):
+    pack = yaml.safe_load((ROOT / "policies/demo.yaml").read_text())
+    cases = [{"when": 'args.name == "all"', "kind": "bulk"}, pack["tools"]["delete_note"]]
+    pack["tools"]["delete_note"] = cases
+    gateway = await serve(backend.store(policy=pack, history={"reads": "1d"}, review=[rule]))
+    backend.notes["all"] = "text"
+    reply = await gateway.bob.call("delete_note", name="all")
+    assert (await show(gateway, reply))["unnamed"] and not backend.calls("delete_note")
+    assert (await approve(gateway, reply))["tookEffect"] and backend.notes == {}
+    assert (await post(gateway, "readers", store="team", principal="bob", since="1h"))[
+        "writes"
+    ] == 1
