@@ -58,7 +58,7 @@ async def _post(operation: Operation, request: web.Request) -> web.StreamRespons
         require(request, right)
     try:
         require(request, "content")
-    except web.HTTPForbidden:
+    except (web.HTTPForbidden, web.HTTPUnauthorized):
         operator = operator._replace(sees_content=False)
     accept_only(request)
     try:
