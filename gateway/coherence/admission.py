@@ -7,6 +7,7 @@ from typing import Any
 
 from gateway.config.values import Allowance
 from gateway.ledger.base import LedgerDown
+from gateway.ledger.rows import slot
 from gateway.policy import additions, rules
 from gateway.policy.access import Principal, Right
 from gateway.policy.decision import Send, corrected, touched
@@ -21,11 +22,26 @@ from gateway.wire.digest import digest
 async def admit(store: Store, policy: rules.Policy, call: Call, plan: Plan) -> None:
     writes = plan.rule.kind != "read"
     if writes and policy.terms.content_rules:  # first, since other refusals record the keys
-        await asyncio.to_thread(additions.screen, policy, plan)
+        await screen(store, policy, plan)
         if "inputResponses" in call.params:
             await check_content(store, call, None)
     policy.authorize(plan)
     await check_rate(store, call, writes=writes)
+
+
+async def screen(store: Store, policy: rules.Policy, plan: Plan) -> None:
+    """Test the content rules. A key that breaks one may be named, if it is on record already."""
+    try:
+        await asyncio.to_thread(additions.screen, policy, plan)
+    except Refusal as refusal:
+        if not plan.targets:
+            raise
+        try:
+            view = await store.ledger.view(store.name, [*map(slot, plan.targets)])
+        except LedgerDown:
+            raise refusal from None
+        on_record = {key for key in plan.targets if slot(key) in view.records}
+        await asyncio.to_thread(additions.screen, policy, plan, on_record)
 
 
 def require(store: Store, call: Call, right: Right) -> None:

@@ -1,7 +1,7 @@
 """Tests content rules against what a write adds, so that it may keep or remove a stored secret."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from gateway.policy.change import Change
@@ -13,16 +13,16 @@ from gateway.policy.snapshot import Snapshot
 _MOST_SEARCHES = 100  # of a whole item, for passages that are only part of one of its lines
 
 
-def screen(policy: Policy, plan: Plan) -> None:
+def screen(policy: Policy, plan: Plan, on_record: Collection[str] = ()) -> None:
     """Refuse, before any lock, a match that the items' content could not excuse.
 
-    A later refusal puts the call's keys in the journal, so none of those may match.
+    The call's keys go into the journal, so only those that are `on_record` there already may match.
     """
     rules = policy.terms.content_rules
     if match := next(matches(rules, plan.arguments), None):
         if not _may_quote(policy, plan):
             raise content_refusal(match)
-        check_content(rules, plan.targets)
+        check_content(rules, {k: each for k, each in plan.targets.items() if k not in on_record})
     else:
         plan.cleared = plan.arguments
 
@@ -33,6 +33,7 @@ def check_call(policy: Policy, plan: Plan, found: Snapshot, sent: Any) -> None:
     if sent is plan.cleared or not (new := Counter(matches(rules, sent))):
         return
     if _may_quote(policy, plan):
+        new -= _as_keys(rules, plan, found, new)
         new -= _quoted(rules, plan, found, new)
     _refuse(new)
 
@@ -54,6 +55,21 @@ def _may_quote(policy: Policy, plan: Plan) -> bool:
     changes_content = plan.rule.kind in ("correct", "upsert", "native")
     readable = plan.lookup and plan.targets and policy.may_read(plan.principal)
     return bool(changes_content and readable)
+
+
+def _as_keys(
+    rules: Sequence[Matcher], plan: Plan, found: Snapshot, new: Counter[Match]
+) -> Counter[Match]:
+    """A call may name an item that exists, once, though its key has a match."""
+    allowed: Counter[Match] = Counter()
+    for key, item in found.named.items():
+        if item.present and any(matches(rules, key)):
+            name = comparable(key.encode(errors="replace"))
+            for passage in {match.passage for match in new if name in match.passage}:
+                if not any(matches(rules, passage.replace(name, b"").decode(errors="replace"))):
+                    allowed.update({match for match in new if match.passage == passage})
+                    break
+    return allowed
 
 
 def _quoted(

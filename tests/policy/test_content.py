@@ -9,6 +9,8 @@ import pytest
 from gateway.config.document import ConfigError
 from gateway.config.load import load
 from gateway.policy.content import BUILT_IN, KEY_RULES, ContentRule, matches
+from gateway.stores.scan.scan import scan
+from gateway.wire.jsontext import without
 from tests.policy import false_alarms
 from tests.support.gateways import server_filesystem, server_memory, write_config
 from tests.support.operator import put, revert
@@ -115,6 +117,44 @@ async def test_a_secret_leaves_the_graph_and_moves_to_no_other_entity(serve, tmp
     both = [{"entityName": "a", "observations": [KEY]}, {"entityName": "b", "observations": ["x"]}]
     assert await call("delete_observations", deletions=both) == "applied"
     assert KEY not in (tmp_path / "memory.jsonl").read_text()
+
+
+REMEMBERING = RULES | {"preconditions": "remembered"}
+
+
+async def test_an_item_with_a_secret_for_a_name_can_be_removed_once_it_is_on_record(
+    serve, tmp_path
+):
+    entity = {"type": "entity", "name": KEY, "entityType": "t", "observations": []}
+    (tmp_path / "memory.jsonl").write_text(json.dumps(entity))
+    graph = await serve(server_memory(tmp_path, **REMEMBERING))
+    await scan(graph.service.runtime.stores["team"])
+    await graph.alice.call("read_graph")
+    assert (await graph.alice.call("delete_entities", entityNames=[KEY])).outcome == "applied"
+    again = await graph.alice.call("create_entities", entities=[without(entity, "type")])
+    assert again.outcome == "forbidden"
+
+
+async def test_a_file_may_leave_a_name_that_is_a_secret_and_none_may_take_it(serve, tmp_path):
+    store = server_filesystem(tmp_path / "notes", **REMEMBERING)
+    (file := tmp_path / "notes" / f"{KEY}.md").write_text("a\n")
+    gateway = await serve(store)
+
+    async def outcome(tool, **arguments):
+        return (await gateway.alice.call(tool, **arguments)).outcome
+
+    away = {"source": str(file), "destination": "clean.md"}
+    await gateway.alice.call("read_text_file", path=str(file))
+    assert await outcome("move_file", **away) == "forbidden"
+    assert KEY not in json.dumps(await gateway.journal())
+
+    await scan(gateway.service.runtime.stores["team"])
+    copy = [{"oldText": "a", "newText": file.name}]
+    assert await outcome("edit_file", path=str(file), edits=copy) == "forbidden"
+    assert await outcome("move_file", **away) == "applied"
+    await gateway.alice.call("read_text_file", path="clean.md")
+    assert await outcome("move_file", source="clean.md", destination=str(file)) == "forbidden"
+    assert [each.name for each in file.parent.iterdir()] == ["clean.md"]
 
 
 async def test_a_revert_may_remove_or_keep_a_secret_and_puts_none_back(serve, backend):
