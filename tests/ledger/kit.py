@@ -14,6 +14,9 @@ from gateway.policy.revision import revision
 SAMPLES = Path(__file__).parent / "formats"
 
 # For a test that waits for time to pass, and whose steps other tests take to a Cluster.
+# Seconds. A test of retention tries the next if the machine was too slow for one.
+AGES = (0.1, 1, 10)
+
 without_a_cluster = pytest.mark.parametrize("url", ["sqlite", "redis"], indirect=True)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import time
 
 import pytest
 import redis
@@ -16,6 +17,7 @@ from gateway.ledger.redis import renaming
 from gateway.ledger.retention import BATCH
 from gateway.ledger.rows import NO_STORE, Binding, Intent, Notes, Record, slot
 from tests.ledger.kit import (
+    AGES,
     begin,
     begun,
     closing,
@@ -267,14 +269,19 @@ async def test_a_binding_expires(connect, url):
 
 @without_a_cluster
 async def test_old_entries_go_with_their_records_unless_those_are_kept(connect, url):
-    ledger = await connect(url, age=1)
-    await write(ledger, "old")
-    await write(ledger, "kept", keep=True)
-    await write(ledger, "rewritten")
-    await ledger.append("team", refusal())
-    await asyncio.sleep(1.05)
-    recent = await write(ledger, "rewritten")
-    assert 0 <= (await ledger.prune({}))["team"] < 1.05
+    for age in AGES:
+        ledger = await connect(url, age=age)
+        await write(ledger, "old")
+        await write(ledger, "kept", keep=True)
+        await write(ledger, "rewritten")
+        await ledger.append("team", refusal())
+        await asyncio.sleep(age + 0.01)
+        started, recent = time.monotonic(), await write(ledger, "rewritten")
+        ages = await ledger.prune({})
+        if time.monotonic() - started < age - 0.01:
+            break
+        await ledger.close()
+    assert 0 <= ages["team"] < age
     assert await ids(ledger) == [recent]
     view = await ledger.view("team", [*map(slot, ("old", "kept", "rewritten"))])
     assert set(view.records) == {slot("kept"), slot("rewritten")}

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from dataclasses import replace
 
 from gateway.config.settings import History
@@ -11,6 +12,7 @@ from gateway.ledger.retention import READ_BATCH
 from gateway.ledger.rows import slot
 from gateway.ledger.versions import unpack
 from tests.ledger.kit import (
+    AGES,
     begin,
     change,
     entry,
@@ -77,12 +79,17 @@ async def test_only_the_newest_version_of_an_item_that_exists_outlives_keep(ledg
 
 @without_a_cluster
 async def test_keep_counts_from_when_a_version_was_replaced(ledger):
-    await change(ledger, "a", None, "old")
-    await change(ledger, "b", "old", "new")
-    await asyncio.sleep(1.1)
-    await change(ledger, "a", "old", "new")
-    await ledger.prune({"team": History(keep=1)})
-    assert [await kept(ledger, key, "old") for key in "ab"] == [["old"], []]
+    for age in AGES:
+        late, early = f"late {age}", f"early {age}"
+        await change(ledger, late, None, "old")
+        await change(ledger, early, "old", "new")
+        await asyncio.sleep(age + 0.01)
+        started = time.monotonic()
+        await change(ledger, late, "old", "new")
+        await ledger.prune({"team": History(keep=age)})
+        if time.monotonic() - started < age - 0.01:
+            break
+    assert [await kept(ledger, key, "old") for key in (late, early)] == [["old"], []]
 
 
 async def test_over_the_size_the_largest_history_goes_first_and_newest_versions_last(connect, url):
