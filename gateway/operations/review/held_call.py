@@ -1,14 +1,12 @@
 """Makes a held write a call again, under its author's name and present grants."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from gateway.coherence import tools
+from gateway.coherence import admission, tools
 from gateway.coherence.oversight.holds import Body, Head
 from gateway.config.settings import Auth
 from gateway.ledger.rows import Hold
-from gateway.policy import additions
 from gateway.policy.access import Principal
 from gateway.policy.origin import Approved
 from gateway.policy.outcome import Outcome, Reason
@@ -44,7 +42,7 @@ async def planned(
     if not plan.rule.is_guarded_write:
         raise invalid("The store's pack no longer takes this call for a write.")
     if policy.terms.content_rules:
-        await asyncio.to_thread(additions.screen, policy, plan)
+        await admission.screen(store, policy, plan)
     policy.authorize(plan)
     origin = Approved(hold.id, approver, body.notes, body.seen, claim)
     return policy, call, replace(plan, origin=origin)
