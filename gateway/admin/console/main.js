@@ -1,43 +1,48 @@
 // Signs in, and then shows the page that the address names.
 
-import { byId } from "./shared/dom.js";
-import { followAddress, keepFresh } from "./shared/feeds.js";
-import { followFilters } from "./journal/filters.js";
 import { signIn } from "./frame/operator.js";
+import { followFilters } from "./journal/filters.js";
+import { byId } from "./shared/dom.js";
+import { keepFresh, redraw } from "./shared/feeds.js";
+import { choosePlace } from "./shared/place.js";
 import { elsewhere, go, page, since, view } from "./shared/view.js";
 import "./frame/stores.js";
+import "./frame/loss.js";
 import "./overview/overview.js";
+import "./memory/memory.js";
 import "./item/item.js";
 import "./principal/principal.js";
+import "./review/review.js";
+import "./revert/result.js";
 
-const scrolled = new Map(); // by page: the browser would restore it before the page is there
-let shown;
+let shown = {};
+
+const section = () => view().has("at") && `${view().get("at")}-section`;
 
 function follow() {
   getSelection().removeAllRanges(); // It would hold the previous view in place.
-  const now = JSON.stringify(["item", "in", "who"].map((name) => view().get(name)));
-  const moved = now !== shown;
-  scrolled.set(shown, scrollY);
+  const subject = JSON.stringify(["page", "item", "in", "who", "revert"].map((name) => view().get(name)));
+  const moved = subject !== shown.subject;
+  choosePlace(shown.address, { moved, section: section() });
   document.body.dataset.page = page();
-  for (const each of document.querySelectorAll("a.home")) each.href = elsewhere({});
-  for (const radio of byId("period").elements) radio.checked = radio.value === since();
-  followFilters();
-  followAddress();
-  if (moved && shown) byId(page()).focus({ preventScroll: true });
-  if (moved) scrollTo(0, scrolled.get(now) ?? 0);
-  shown = now;
-  scrollToSection();
+  for (const each of document.querySelectorAll(".page")) each.hidden = each.id !== page();
+  for (const link of document.querySelectorAll("a[data-page]")) {
+    link.href = elsewhere({ page: link.dataset.page });
+    link.ariaCurrent = link.dataset.page === page() ? "page" : null;
+  }
+  for (const radio of byId("period").elements) radio.checked = radio.value === since() && !view().has("from");
+  followFilters(moved);
+  if (moved && shown.subject) byId(page()).focus({ preventScroll: true });
+  shown = { subject, address: location.hash };
+  redraw();
 }
-
-const scrollToSection = () => byId(`${view().get("at")}-section`)?.scrollIntoView();
 
 addEventListener("hashchange", () => view().has("token") && location.reload());
 if (await signIn()) {
-  history.scrollRestoration = "manual";
   byId("store").addEventListener("change", ({ target }) => go({ store: target.value || null }));
   byId("period").addEventListener("change", ({ target }) => go({ since: target.value, from: null, to: null }));
   // A link to where the address already points changes nothing.
-  addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && scrollToSection());
+  addEventListener("click", ({ target }) => target.closest("a")?.hash === location.hash && byId(section())?.scrollIntoView());
   addEventListener("hashchange", follow);
   keepFresh();
   follow();

@@ -2,13 +2,14 @@
 
 import { Failure, get } from "../shared/api.js";
 import { byId, h, muted } from "../shared/dom.js";
+import { feed } from "../shared/feeds.js";
 import { show } from "../shared/patch.js";
 import { chosen } from "../shared/text.js";
 import { borrowToken, dropToken, keepToken, offeredToken, signOut, token } from "./token.js";
 
 const PATIENCE_MS = 5000;
 const form = byId("sign-in-form");
-let operator = null;
+let operator = null, reloading = false;
 
 export const may = (...rights) => rights.every((right) => operator.may.includes(right));
 
@@ -62,6 +63,16 @@ function badge() {
   // Without a token of ours, a proxy or the browser supplies the credential.
   return [name, token() && h("button", { type: "button", onclick: signOut }, "Sign out")];
 }
+
+// A reload of the config, or a restart, can change the rights. Nothing that needed one may stay on the page.
+feed({
+  question: () => ["operator"],
+  draw(answer, failure) {
+    const changed = failure?.status === 401 || (answer && JSON.stringify(answer) !== JSON.stringify(operator));
+    if (changed && !reloading) location.reload();
+    reloading ||= changed;
+  },
+});
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();

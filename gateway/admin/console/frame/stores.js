@@ -1,11 +1,12 @@
 // Each store's health and mode, and who may do what. It is also how a silent gateway is noticed.
 
 import { badge, byId, empty, h, joined, muted, notice, table } from "../shared/dom.js";
-import { feed } from "../shared/feeds.js";
-import { plural } from "../shared/format.js";
+import { feed, isPaused } from "../shared/feeds.js";
+import { count, plural } from "../shared/format.js";
 import { show } from "../shared/patch.js";
-import { chosen } from "../shared/text.js";
-import { elsewhere, view } from "../shared/view.js";
+import { chosen, prose } from "../shared/text.js";
+import { elsewhere, page, view } from "../shared/view.js";
+import { may } from "./operator.js";
 
 const PATIENCE_MS = 3000;
 const MOST_NOTICES = 3;
@@ -24,9 +25,14 @@ function troubles(store) {
   ].filter(Boolean);
 }
 
+function lastWords({ name, healthy }) {
+  const said = !healthy && words.answer?.stores.find((each) => each.store === name);
+  return said && h("pre", { class: "content" }, prose(said.lines.join("\n")));
+}
+
 function health(store) {
   const lines = troubles(store).map(([tone, word, text]) => h("p", {}, badge(tone, word), " ", text));
-  return lines.length ? lines : badge("good", "healthy");
+  return lines.length ? [lines, lastWords(store)] : badge("good", "healthy");
 }
 
 function grant({ who, may, keys }) {
@@ -51,7 +57,8 @@ function storeTable(stores, known) {
 }
 
 function showChoice(stores, selected) {
-  const names = [...new Set(["", ...stores.filter((store) => !store.perPrincipal).map((store) => store.name), selected ?? ""])];
+  const all = page() === "memory" && selected ? [] : [""];
+  const names = [...new Set([...all, ...stores.filter((store) => !store.perPrincipal).map((store) => store.name), selected ?? ""])];
   show(byId("store"), names.map((name) => h("option", { value: name, "data-id": name }, name || "All stores")));
   byId("store").value = selected ?? "";
 }
@@ -64,23 +71,29 @@ function draw(answer, failure) {
   let state = badge("good", `${plural(stores.length, "store")} healthy`);
   if (missing) state = badge("warn", "no such store");
   if (troubled.length) state = badge("bad", `${plural(troubled.length, "store")} in trouble`);
+  if (isPaused() && !troubled.length) state = badge("plain", "paused: health unknown");
   if (failure || !answer) state = badge("plain", "health unknown");
   show(byId("health"), h("a", { href: elsewhere({ store: null, at: "stores" }) }, state));
 
-  const down = troubled.flatMap((store) => troubles(store).filter(([tone]) => tone === "bad").map(([, , text]) => [store.name, text]));
+  const down = troubled.flatMap((store) => troubles(store).filter(([tone]) => tone === "bad").map(([, , text]) => [store, text]));
   show(
     byId("store-notices"),
     missing && notice("warn", "There is no store named ", h("b", {}, chosen(named)), " here. Only entries from when there was one can appear."),
     stores.some((store) => store.perPrincipal && store.name === named) &&
       notice("plain", `Each principal has its own ${named}/NAME. Choose one of those, or all stores.`),
-    down.slice(0, MOST_NOTICES).map(([name, text]) => notice("bad", h("b", {}, name), ": ", text)),
+    down.slice(0, MOST_NOTICES).map(([store, text]) => h("div", { class: "notice bad" }, h("b", {}, store.name), ": ", text, lastWords(store))),
+    down.length > MOST_NOTICES && notice("bad", h("a", { href: elsewhere({ store: null, at: "stores" }) }, `and ${count(down.length - MOST_NOTICES)} more`)),
   );
-  showChoice(stores, selected);
-  if (answer) show(byId("stores"), storeTable(stores.filter((store) => !selected || configured([store], selected)), !failure));
+  showChoice(stores, page() === "memory" ? browsedStore() : selected);
+  if (answer) show(byId("stores"), storeTable(stores.filter((store) => !selected || configured([store], selected)), !failure && !isPaused()));
   document.body.classList.toggle("stale", Boolean(failure));
 }
 
 const source = feed({ question: () => ["stores"], draw, patience: PATIENCE_MS });
+const words = feed({ question: () => may("content") && source.answer?.stores.some((store) => !store.healthy) && ["last-words"] });
 
 export const hasHistory = (name) => configured(source.answer?.stores ?? [], name)?.history;
 export const sharedStores = () => (source.answer?.stores ?? []).filter((store) => !store.perPrincipal && !store.name.includes("/")).map((store) => store.name);
+
+/** The Memory page shows one store at a time. */
+export const browsedStore = () => view().get("store") ?? sharedStores().find(hasHistory);

@@ -1,35 +1,45 @@
-// An item's page: what it holds, and how it came to.
+// An item's page: what it holds, who wrote and read that, and how it came to.
 
-import { content } from "../shared/content.js";
-import { badge, byId, empty, h, muted } from "../shared/dom.js";
-import { author } from "../journal/entries.js";
-import { feed, panels } from "../shared/feeds.js";
-import { outcomeFilter, paged, paging, restAfterSearch } from "../journal/filters.js";
-import { moment, sentence } from "../shared/format.js";
 import { lacking, may } from "../frame/operator.js";
-import { show } from "../shared/patch.js";
 import { hasHistory } from "../frame/stores.js";
+import { changed, revisionOf } from "../journal/change.js";
+import { author } from "../journal/entries.js";
+import { outcomeFilter, paged, paging, restAfterSearch } from "../journal/filters.js";
+import { readerList } from "../journal/readers.js";
+import { timeline } from "../journal/timeline.js";
+import { revertButton } from "../revert/dialog.js";
+import { content } from "../shared/content.js";
+import { badge, byId, empty, h, muted, remark } from "../shared/dom.js";
+import { feed, panels } from "../shared/feeds.js";
+import { moment, sentence } from "../shared/format.js";
+import { show } from "../shared/patch.js";
+import { endIn, instant } from "../shared/period.js";
 import { chosen } from "../shared/text.js";
-import { changed, revisionOf, timeline } from "../journal/timeline.js";
-import { page, view } from "../shared/view.js";
+import { address, elsewhere, page, view } from "../shared/view.js";
+import { blame } from "./blame.js";
 
 const SEARCHED = 100;
 
 const here = () => page() === "item";
 const item = () => ({ store: view().get("in"), key: view().get("item") });
+const then = () => instant(endIn("asof"));
+
+function origin(entry) {
+  if (entry.principal !== null) return ["Last written by ", h("b", {}, author(entry)), ", "];
+  return entry.outcome === "baseline" ? "First seen by a scan, " : "Changed around the gateway, and noticed ";
+}
 
 // The list below may be filtered, or on an old page, so it cannot say who wrote last.
 const newest = feed({
-  question: () => here() && ["journal", { ...item(), order: "newest", limit: SEARCHED }],
+  question: () => here() && ["journal", { ...item(), lane: "writes", order: "newest", limit: SEARCHED }],
   draw() {
     const { store, key } = item(), entry = lastWrite();
     const revision = entry && revisionOf(entry.after, key);
-    const who = entry && (entry.principal === null ? "Changed around the gateway, and noticed " : ["Last written by ", h("b", {}, author(entry)), ", "]);
     show(byId("item-title"), chosen(key));
     show(
       byId("item-facts"),
-      store !== null && h("span", {}, "In ", h("b", {}, chosen(store))),
-      entry && h("span", {}, who, moment(entry.time), " UTC"),
+      store !== null && h("span", {}, "In ", h("a", { href: elsewhere({ page: "memory", store }) }, chosen(store))),
+      entry && h("span", {}, origin(entry), moment(entry.time), " UTC"),
       revision === "absent" ? badge("plain", "deleted") : revision && h("span", {}, "Revision ", h("code", {}, revision)),
     );
   },
@@ -37,15 +47,38 @@ const newest = feed({
 
 function lastWrite() {
   const wrote = (entry) => changed(entry, item().key) || (!entry.after && entry.outcome === "applied");
-  return newest.answer?.entries.find(wrote) ?? held.answer?.entry;
+  return newest.answer?.entries.find(wrote) ?? (then() ? undefined : held.answer?.entry);
 }
 
-function holds({ state, reason, ...found }) {
-  if (state === "absent") return empty("This item does not exist.");
-  return "content" in found ? content(found.content) : empty(sentence(reason));
+const wantsBlame = () => hasHistory(item().store) && !view().has("plain") && !then();
+const blamed = feed({ question: () => here() && may("content") && wantsBlame() && ["blame", item()], rests: () => 20 });
+
+function holds({ state, reason, note, revision, ...found }) {
+  const remarks = [note, blamed.failure?.message].map((each) => each && remark(sentence(each)));
+  if (state === "absent") return [remarks, empty(then() ? "This item did not exist then." : "This item does not exist.")];
+  if (!("content" in found)) return empty(sentence(reason));
+  // Authors are slower to come than content, and must not stand beside another version.
+  return [remarks, blamed.answer?.lines?.length && blamed.answer.revision === revision ? blame(blamed.answer.lines) : content(found.content)];
 }
 
-const held = feed({ question: () => here() && may("content") && ["item", item()], rests: () => 20, draw: panels({ holds }) });
+function choices(answer) {
+  const link = (title, changes) => h("a", { href: address(changes), "data-id": "other" }, title);
+  if (!then()) return hasHistory(item().store) && (view().has("plain") ? link("Who wrote each line", { plain: null }) : link("Plain text", { plain: "1" }));
+  const title = ["Restore ", chosen(item().key), " as of ", moment(then())];
+  return [link("As it is", { asof: null }), " ", may("operate") && answer?.revision && revertButton("Restore this", title, { ...item(), revision: answer.revision })];
+}
+
+const held = feed({
+  question: () => here() && may("content") && ["item", { ...item(), at: endIn("asof") }],
+  rests: () => 20,
+  draw(answer, failure) {
+    show(byId("holds-title"), then() ? ["What it held at ", moment(then()), " UTC"] : "What it held when last seen");
+    show(byId("holds-choices"), choices(answer));
+    panels({ holds })(answer, failure);
+  },
+});
+
+feed({ question: () => here() && ["readers", item()], rests: () => 20, draw: panels({ readers: (answer) => readerList(answer, false) }) });
 
 function history(answer) {
   const { key } = item(), current = revisionOf(lastWrite()?.after, key);
@@ -54,13 +87,13 @@ function history(answer) {
 }
 
 feed({
-  question: () => here() && ["journal", { ...item(), ...outcomeFilter(), order: "newest", ...paging() }],
+  question: () => here() && ["journal", { ...item(), ...outcomeFilter(), ...paging() }],
   rests: restAfterSearch,
   draw(answer, failure) {
     panels({ history })(answer, failure);
     if (!may("content")) show(byId("holds"), lacking("Seeing content and diffs", "content"));
     let note = !may("operate") && lacking("Restoring a version", "operate");
-    if (hasHistory(item().store) === false) note = h("p", { class: "lacking" }, muted("This store keeps no versions. Set ", h("code", {}, "history"), " on it for diffs, and to restore."));
+    if (hasHistory(item().store) === false) note = remark(muted("This store keeps no versions. Set ", h("code", {}, "history"), " on it for diffs, and to restore."));
     show(byId("history-note"), answer && note);
   },
 });

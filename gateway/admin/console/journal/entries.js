@@ -1,31 +1,49 @@
 // Journal entries, as rows.
 
 import { badge, h, joined, muted, table } from "../shared/dom.js";
-import { count, moment, outcome, plural } from "../shared/format.js";
+import { clock, count, moment, outcome, plural } from "../shared/format.js";
 import { chosen } from "../shared/text.js";
-import { address, keyLink, principalLink } from "../shared/view.js";
+import { address, keyLink, principalLink, revertLink } from "../shared/view.js";
 
 const KEYS_SHOWN = 3;
 const NO_STORE = "*";
+const COUNTED = { reverted: "put back", forgot: "erased" };
+const REFUSALS = ["forbidden", "rate_limited", "invalid", "busy", "unavailable", "precondition_required"];
 
 export const verdict = (entry) => outcome(entry.merged ? "merged" : entry.outcome);
 export const author = ({ principal }) => (principal === null ? muted("–") : principalLink(principal));
 
 export function detail(entry) {
   if (entry.outcome === "drift") return "changed around the gateway";
-  const { mode, reason, rivals, convergent, reverts, subject, forgotten, notKept } = entry;
+  if (entry.outcome === "baseline") return "there already when a scan first saw it";
+  const { mode, reason, rivals, convergent, reverts, subject, forgotten, notKept, approvedBy, repeats } = entry;
   const parts = [
+    repeats && [badge("plain", `${count(repeats.count)} times`), muted(" since ", clock(repeats.since))],
     mode === "observe" && badge("warn", "would be refused"),
     reason?.replaceAll("_", " "),
     rivals?.length > 0 && [muted("against "), joined(rivals.map(principalLink))],
     convergent && muted("(same value)"),
     reverts?.length > 0 && `undoes ${plural(reverts.length, "write")}`,
     subject && principalLink(subject),
-    entry.count !== undefined && muted(`(${count(entry.count)} ${entry.outcome === "reverted" ? "put back" : "erased"})`),
+    approvedBy && [muted("approved by "), chosen(approvedBy)],
+    entry.count !== undefined && muted(`(${count(entry.count)} ${COUNTED[entry.outcome] ?? "in all"})`),
+    entry.outcome === "reverted" && entry.chat && revertLink(entry.store, entry.chat, entry.result?.left ? `${count(entry.result.left)} left` : "result"),
     notKept && badge("plain", "too large to keep"),
     forgotten && badge("plain", "partly forgotten"),
   ];
   return parts.filter(Boolean).map((part, index) => [index > 0 && " ", part]);
+}
+
+/** A run of equal refusals becomes its newest, with `repeats`. */
+export function folded(entries) {
+  const kind = ({ outcome, reason, principal, store, tool, keys }) => JSON.stringify([outcome, reason, principal, store, tool, keys]);
+  const found = [];
+  for (const entry of entries) {
+    const last = found.at(-1);
+    if (!last || !REFUSALS.includes(entry.outcome) || kind(entry) !== kind(last)) found.push({ ...entry });
+    else last.repeats = { count: (last.repeats?.count ?? 1) + 1, since: entry.time };
+  }
+  return found;
 }
 
 function keyLinks({ store, keys }) {
@@ -42,9 +60,9 @@ const COLUMNS = [
   ["Principal", "name bare", author],
   ["Store", "name", (entry) => entry.store !== NO_STORE && h("a", { href: address({ store: entry.store }) }, chosen(entry.store))],
   ["Tool", "name", (entry) => entry.tool !== null && chosen(entry.tool)],
-  ["Keys", "line bare", keyLinks],
+  ["Keys", "keys line bare", keyLinks],
   ["Detail", "detail line bare", detail],
   ["Entry", "extra", identifiers],
 ];
 
-export const entryTable = (entries) => h("div", { class: "rows stacked" }, table(COLUMNS, entries, (entry) => entry.id));
+export const entryTable = (entries) => h("div", { class: "rows stacked" }, table(COLUMNS, folded(entries), (entry) => entry.id));

@@ -120,7 +120,7 @@ function point(event) {
 
 function openStep() {
   if (!picked || !summary?.writes) return;
-  const to = new Date(Date.parse(picked) + summary.stepSeconds * 1000).toISOString();
+  const to = new Date(Date.parse(picked) + summary.stepSeconds * 1000 - 1).toISOString();
   go({ from: picked, to, at: "journal" });
 }
 

@@ -1,12 +1,13 @@
 // The first page: the period's figures, who was turned away, and the journal.
 
 import { showChart } from "./chart.js";
-import { badge, byId, muted, notice, table } from "../shared/dom.js";
+import { badge, byId, empty, muted, notice, table } from "../shared/dom.js";
 import { entryTable } from "../journal/entries.js";
 import { feed, panels } from "../shared/feeds.js";
 import { outcomeFilter, paged, paging, restAfterSearch } from "../journal/filters.js";
 import { count, moment } from "../shared/format.js";
 import { show } from "../shared/patch.js";
+import { backwards, endIn, from } from "../shared/period.js";
 import { figures, keys, pairs, principals } from "./summary.js";
 import { suspended } from "../frame/suspension.js";
 import { chosen } from "../shared/text.js";
@@ -31,9 +32,11 @@ const turnedAway = feed({
   },
 });
 
-function standing(principal) {
+/** A refused token is news only until the principal gets through again. */
+function standing({ principal, lastAttempt }) {
   if (suspended().includes(principal)) return badge("bad", "suspended");
-  return turnedAway.answer?.callers.some((caller) => caller.principal === principal) && badge("bad", "token refused");
+  const refused = (caller) => caller.principal === principal && caller.last > (lastAttempt ?? "");
+  return turnedAway.answer?.callers.some(refused) && badge("bad", "token refused");
 }
 
 const summaryPanels = panels({
@@ -57,16 +60,17 @@ feed({
 function filters() {
   const part = (name) => view().get(name);
   const named = { store: part("store"), key: part("key"), principal: part("principal") };
-  return { ...named, ...outcomeFilter(), since: part("from"), until: part("to") };
+  return { ...named, ...outcomeFilter(), since: from(), until: endIn("to") };
 }
 
 function journal(answer) {
+  if (backwards(from())) return empty(backwards(from()));
   const filtered = Object.values(filters()).some((value) => value !== null);
   return paged(answer, entryTable, filtered ? "No entry matches." : "The journal is empty. Every write and refusal will appear here.");
 }
 
 feed({
-  question: () => here() && ["journal", { ...filters(), order: "newest", ...paging() }],
+  question: () => here() && ["journal", { ...filters(), ...paging() }],
   rests: restAfterSearch,
   draw: panels({ journal }),
 });

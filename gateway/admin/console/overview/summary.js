@@ -1,6 +1,6 @@
 // The panels that /api/v1/summary fills.
 
-import { bar, empty, h, muted, table } from "../shared/dom.js";
+import { badge, bar, empty, h, muted, table } from "../shared/dom.js";
 import { ago, count, percent, plural } from "../shared/format.js";
 import { keyLink, principalLink } from "../shared/view.js";
 
@@ -54,16 +54,17 @@ export function pairs({ pairs: rows }) {
   return table(columns, rows, (row) => [row.principal, row.rival]);
 }
 
-/** `standing(name)` gives a badge for a principal that is being kept out. */
+/** `standing(row)` gives a badge for a principal that is being kept out. */
 export function principals({ principals: rows, until }, standing) {
   if (!rows.length) return empty("Nobody wrote in this period.");
   const other = ({ attempted, outcomes: { applied = 0, conflict = 0 } }) => attempted - applied - conflict;
   const shares = (row) => {
-    if (standing(row.principal)) return standing(row.principal);
-    if (!row.attempted) return muted("quiet in this period");
+    if (standing(row)) return standing(row);
+    const refused = row.turnedAway > 0 && h("div", {}, badge("warn", `${count(row.turnedAway)} turned away`));
+    if (!row.attempted) return refused || muted("quiet in this period");
     const plain = Math.max((row.outcomes.applied ?? 0) - row.merged - row.observed, 0);
     const parts = [["good", plain], ["calm", row.merged], ["warn", row.conflicts], ["plain", other(row)]];
-    return bar(...parts.map(([tone, number]) => [tone, number / row.attempted]));
+    return [bar(...parts.map(([tone, number]) => [tone, number / row.attempted])), refused];
   };
   const number = (value) => (value ? count(value) : h("span", { class: "muted zero" }, "0"));
   const listed = ({ outcomes }) => Object.entries(outcomes).map(([name, n]) => `${name} ${n}`).join(", ");

@@ -1,103 +1,142 @@
 // The dialog that puts things back: a preview, a confirmation, progress, and the result.
 
+import { may } from "../frame/operator.js";
+import { readerList } from "../journal/readers.js";
 import { Failure, stream } from "../shared/api.js";
 import { diff } from "../shared/content.js";
-import { byId, h, muted } from "../shared/dom.js";
+import { badge, button, byId, h, muted, nodes, remark } from "../shared/dom.js";
 import { refreshAll } from "../shared/feeds.js";
-import { count, plural, sentence } from "../shared/format.js";
+import { count, moment, plural, sentence } from "../shared/format.js";
 import { show } from "../shared/patch.js";
+import { instant } from "../shared/period.js";
 import { chosen } from "../shared/text.js";
+import { keyLink, revertLink } from "../shared/view.js";
+import { finish, stop, tally, watch } from "./progress.js";
 
-const dialog = byId("revert"), progress = byId("revert-progress");
-const confirm = byId("revert-confirm"), close = byId("revert-close");
+const dialog = byId("revert"), progress = byId("revert-progress"), both = byId("revert-both");
+const confirm = byId("revert-confirm"), close = byId("revert-close"), stopping = byId("revert-stop");
 const lists = { left: byId("revert-left"), changed: byId("revert-changed") };
-let call, writing = false;
+let shown = null; // the run that the dialog shows
 
-export function revertButton(label, title, selection) {
-  return h("button", { type: "button", "data-id": label, onclick: () => preview(title, selection) }, label);
+export const revertButton = (label, title, selection) => button(label, () => preview(title, selection));
+
+/** `when` is a time or an age. */
+export function bringBack(store, when) {
+  const at = instant(when) ?? when;
+  preview(["Bring all of ", chosen(store), " back to how it was at ", moment(at), " UTC"], { store, all: true, at });
 }
 
-function say(tone, words) {
+function say(tone, ...words) {
   byId("revert-status").className = tone;
-  byId("revert-status").textContent = words;
+  byId("revert-status").replaceChildren(...nodes(words));
 }
 
-function list({ key, state, reason, changes }) {
+function laterWrite({ principal, time, changes }) {
+  const who = principal === null ? "a change around the gateway" : chosen(principal);
+  return h("div", { class: "later" }, muted("Later, at ", moment(time), ": ", h("b", {}, who)), changes && diff(changes));
+}
+
+/** An item that is left keeps its content, so it has no diff unless part of it is put back. */
+function list(store, { key, state, reason, changes, partly, later = [] }) {
   if (state === "unchanged") return;
   const place = lists[state === "left" ? "left" : "changed"];
-  const name = key === null ? muted("A write to the whole store") : h("code", {}, chosen(key));
-  place.lastElementChild.append(h("li", {}, h("p", {}, name, reason && muted(sentence(reason))), changes && diff(changes)));
+  const name = key === null ? muted("The store as a whole") : h("span", {}, keyLink(store, key), partly && [" ", badge("warn", "put back in part")]);
+  const own = changes && (state !== "left" || partly) && diff(changes);
+  place.lastElementChild.append(h("li", {}, h("p", {}, name, reason && muted(sentence(reason))), own, later.map(laterWrite)));
   place.hidden = false;
 }
 
-/** Gives the result, or throws a Failure. */
-async function run(selection, dryRun, doing, headings) {
-  const { signal } = (call = new AbortController());
+function leave() {
+  if (shown?.dryRun) shown.call.abort(); // One that writes is read to its end.
+  shown = null;
+}
+
+function begin(dryRun, doing, headings) {
+  leave();
   for (const [name, place] of Object.entries(lists)) {
     place.hidden = true;
     place.replaceChildren(h("h3", {}, headings[name]), h("ul"));
   }
-  confirm.hidden = true;
+  byId("revert-notes").replaceChildren();
+  confirm.hidden = stopping.hidden = true;
   progress.hidden = false;
   progress.removeAttribute("value");
+  close.textContent = dryRun ? "Cancel" : "Close";
   say("", `${doing}…`);
+  return (shown = { dryRun, doing, address: location.hash, call: new AbortController() });
+}
+
+/** Gives the `result`, or else the `problem`. It draws only while the dialog shows this run. */
+async function follow(run, body, onStart) {
   try {
-    for await (const line of stream("revert", { ...selection, dryRun }, signal)) {
+    for await (const line of stream("revert", body, run.call.signal)) {
       if (line.error) throw new Failure(line.error);
-      if (line.result) return line.result;
+      if (line.result) return line;
+      if (line.id) onStart(line.id);
+      if (run !== shown) continue;
       if (line.total) progress.max = line.total;
       if (!line.item) continue;
       progress.value = line.done;
-      say("", `${doing}: ${count(line.done)} of ${count(progress.max)}`);
-      list(line.item);
+      say("", `${run.doing}: ${count(line.done)} of ${count(progress.max)}`, !run.dryRun && ". It goes on if you close this.");
+      list(body.store, line.item);
     }
-    throw new Failure("The gateway stopped before the end.");
-  } catch (failure) {
-    throw signal.aborted ? new Failure("Stopped.") : failure;
-  } finally {
-    progress.hidden = true;
-  }
-}
-
-function tally(first, { left, unchanged, note }, isLeft) {
-  const parts = [first, left && `${count(left)} ${isLeft}`, unchanged && `${count(unchanged)} with nothing to undo`, note];
-  return sentence(parts.filter(Boolean).join("; "));
-}
-
-async function preview(title, selection) {
-  show(byId("revert-title"), title);
-  close.textContent = "Cancel";
-  dialog.showModal();
-  try {
-    const result = await run(selection, true, "Looking", { left: "Cannot be put back", changed: "Will be put back" });
-    const first = result.pending ? `${plural(result.pending, "item")} will be put back` : "There is nothing to put back";
-    say(result.left ? "warn" : "", `${tally(first, result, "cannot be")}${result.pending ? " Nothing has been changed yet." : ""}`);
-    confirm.textContent = `Put back ${plural(result.pending, "item")}`;
-    confirm.onclick = () => carryOut(result.selection); // It selects no more than was shown.
-    confirm.hidden = !result.pending;
+    return { problem: "The gateway stopped before the end." };
   } catch ({ message }) {
-    say("bad", `${message} Nothing has been changed.`);
+    return { problem: message };
+  } finally {
+    if (run === shown) progress.hidden = stopping.hidden = true;
   }
+}
+
+function notes({ readers, copies = [] }) {
+  const copy = ({ key, from }) => h("p", {}, h("code", {}, chosen(key)), muted(" has lines that were written to "), from.map((each) => [h("code", {}, chosen(each)), " "]));
+  return nodes(
+    !may("content") && remark(muted("There are no diffs here, since this token lacks the right ", h("code", {}, "content"), ".")),
+    readers && [h("h3", {}, "Who read what this undoes"), readerList(readers, true)],
+    copies.length > 0 && [h("h3", {}, "Copies that stay"), h("div", { class: "readers" }, copies.map(copy))],
+  );
+}
+
+export async function preview(title, selection) {
+  show(byId("revert-title"), title);
+  both.checked = Boolean(selection.both);
+  both.onchange = () => preview(title, { ...selection, both: both.checked });
+  both.parentElement.hidden = "key" in selection || "all" in selection;
+  const run = begin(true, "Looking", { left: "Cannot be put back", changed: "Will be put back" });
+  if (!dialog.open) dialog.showModal();
+  const { result, problem } = await follow(run, { ...selection, dryRun: true, later: true });
+  if (run !== shown) return;
+  if (problem) return say("bad", `${problem} Nothing has been changed.`);
+  const writes = result.pending + (result.partly ?? 0);
+  byId("revert-notes").replaceChildren(...notes(result));
+  say(result.left ? "warn" : "", tally(result, true), writes > 0 && " Nothing has been changed yet.");
+  confirm.textContent = `Put back ${plural(writes, "item")}`;
+  confirm.onclick = () => carryOut(result.selection); // It selects no more than was shown.
+  confirm.hidden = !writes;
 }
 
 async function carryOut(selection) {
-  writing = true;
-  close.textContent = "Stop";
+  const run = begin(false, "Putting back", { left: "Left alone", changed: "Put back" }), { store } = selection;
+  both.parentElement.hidden = true;
   close.focus();
-  try {
-    const result = await run(selection, false, "Putting back", { left: "Left alone", changed: "Put back" });
-    say(result.left ? "warn" : "good", tally(`${plural(result.restored, "item")} put back`, result, "left alone"));
-  } catch ({ message }) {
-    say("bad", `${message} Some items may have been put back. It is safe to run it again.`);
-  }
-  writing = false;
-  close.textContent = "Close";
+  const { result, problem } = await follow(run, { ...selection, detach: true }, (id) => {
+    watch({ store, id: (run.id = id) });
+    if (run !== shown) return;
+    stopping.hidden = false;
+    stopping.onclick = ({ detail: clicks }) => clicks < 2 && stop(id);
+  });
+  if (result) finish(run.id, result);
+  if (!run.id) watch({ store, problem });
   refreshAll();
+  if (run !== shown) return;
+  if (run.id) byId("revert-notes").replaceChildren(remark(revertLink(store, run.id, "This result has a page of its own")));
+  if (problem) say("bad", `${problem} Some items may have been put back. It is safe to run it again.`);
+  else say(result.left ? "warn" : "good", tally(result, false));
 }
 
-// The second click of a double click would land on Stop.
-close.addEventListener("click", ({ detail: clicks }) => clicks < 2 && (writing ? call.abort() : dialog.close()));
-dialog.addEventListener("cancel", (event) => writing && event.preventDefault());
-dialog.addEventListener("close", () => call.abort());
-addEventListener("hashchange", () => !writing && dialog.close());
-addEventListener("beforeunload", (event) => writing && event.preventDefault());
+// The second click of a double click on Put back would land here.
+close.addEventListener("click", ({ detail: clicks }) => clicks < 2 && dialog.close());
+dialog.addEventListener("close", () => !dialog.open && leave());
+dialog.addEventListener("click", ({ target }) => target.closest("a") && dialog.close());
+// A button may apply the page's filters just before it opens this.
+addEventListener("hashchange", () => location.hash !== shown?.address && dialog.close());

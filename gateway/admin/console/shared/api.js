@@ -37,6 +37,12 @@ const posted = (route, body, signal) =>
 
 export const post = (route, body, signal) => posted(route, body, signal).then(parsed);
 
+// These change nothing, but take their parameters as a body.
+const ASKED_BY_POST = ["readers", "review/list", "review/show"];
+
+export const ask = (route, parameters = {}, signal) =>
+  ASKED_BY_POST.includes(route) ? post(route, parameters, signal) : get(route, parameters, { signal });
+
 /** Each line of JSON, as it arrives. */
 export async function* stream(route, body, signal) {
   const reader = (await posted(route, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();

@@ -1,8 +1,8 @@
 // What an item holds, and what a write changed in it.
 
-import { h } from "./dom.js";
+import { h, muted } from "./dom.js";
 import { plural } from "./format.js";
-import { prose } from "./text.js";
+import { chosen, prose } from "./text.js";
 
 const SHOWN_AT_FIRST = 20_000; // characters: a page of whole texts could take seconds to lay out
 const TONES = { "+": "good", "-": "bad", " ": "" };
@@ -25,3 +25,7 @@ const rows = (text) => text.replace(/\n$/, "").split("\n").map(row);
 
 export const diff = (changes) => block("diff", changes, rows);
 export const content = (value) => block("content", typeof value === "string" ? value : JSON.stringify(value, null, 2), prose);
+
+/** A call's arguments. A text is shown with its lines, not as JSON would spell them. */
+export const fields = (values) =>
+  h("div", { class: "fields" }, Object.entries(values).map(([name, value]) => [h("code", {}, muted(chosen(name))), content(value)]));

@@ -22,7 +22,13 @@ export const muted = (...children) => h("span", { class: "muted" }, children);
 export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, text);
 export const empty = (...children) => h("p", { class: "empty" }, h("span", {}, children));
 export const notice = (tone, ...children) => h("p", { class: `notice ${tone}` }, children);
+export const remark = (...children) => h("p", { class: "remark" }, h("span", {}, children));
 export const joined = (parts) => parts.flatMap((part, index) => (index ? [", ", part] : [part]));
+
+/** The second click of a double click does nothing, as another button may have come under it. */
+export function button(label, press, attributes) {
+  return h("button", { type: "button", "data-id": label, onclick: ({ detail: clicks }) => clicks < 2 && press(), ...attributes }, label);
+}
 
 /** `parts` are [tone, share of the full width]. It repeats figures beside it, so it has no label. */
 export function bar(...parts) {

@@ -59,12 +59,13 @@ function patch(old, fresh) {
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    if (value === old.getAttribute(name)) continue;
+    if (value === old.getAttribute(name) || name === "open") continue; // The reader opens and closes.
     if (value === null) old.removeAttribute(name);
     else if (name === "style") old.style.cssText = value; // The content policy forbids the attribute.
     else old.setAttribute(name, value);
   }
   old.onclick = fresh.onclick;
+  if (old.type === "checkbox") old.checked = fresh.checked;
   patchChildren(old, [...fresh.childNodes]);
   return old;
 }

@@ -2,10 +2,15 @@
 
 import { h } from "./dom.js";
 
+// A joiner is part of the spelling between two letters of these scripts, and within an emoji.
+const SCRIPTS = "Arab Syrc Deva Beng Guru Gujr Orya Taml Telu Knda Mlym Sinh".split(" ");
+const LETTER = String.raw`(?=[\p{L}\p{M}])[${SCRIPTS.map((script) => String.raw`\p{scx=${script}}`).join("")}]`;
+const IN_WORD = String.raw`(?<=${LETTER})[\u200c\u200d]${LETTER}`;
+const IN_EMOJI = String.raw`(?<=\p{ExtPict}[\p{EMod}\ufe0f]?)\u200d\p{ExtPict}`;
+const UNSEEN = String.raw`(?=[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}])(?!${IN_WORD}|${IN_EMOJI})[^]`;
 // In a name also a space that a reader would miss, and whatever could be taken for a spelling.
-const UNSEEN_IN_NAME = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]|(?! )\p{Zs}|^ | $|(?<= ) |\\(?=u\{)|^"(?="$)/gu;
-const UNSEEN_IN_CONTENT = /((?![\t\n])[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}])/u;
-const TAIL = 16; // columns
+const UNSEEN_IN_NAME = new RegExp(String.raw`${UNSEEN}|(?! )\p{Zs}|^ | $|(?<= ) |\\(?=u\{)|^"(?="$)`, "gu");
+const UNSEEN_IN_CONTENT = new RegExp(String.raw`((?![\t\n])${UNSEEN})`, "u");
 
 const escaped = (character) => `\\u{${character.codePointAt(0).toString(16)}}`;
 
@@ -18,14 +23,6 @@ export function unspell(shown) {
 }
 
 export const chosen = (name) => h("bdi", { title: spell(name) }, spell(name));
-
-/** Where there is no room it loses its middle: paths differ at the end, and relations at the start. */
-export function clipped(name) {
-  const head = [...spell(name)], tail = [];
-  for (let width = 0; head.length && width < TAIL; width += tail[0] > "\u2e7f" ? 2 : 1) tail.unshift(head.pop());
-  const parts = [head.length > 0 && h("span", { class: "head" }, head.join("")), tail.join("")];
-  return h("bdi", { class: "clipped", title: spell(name) }, parts);
-}
 
 export function prose(text) {
   const unseen = (character) => h("span", { class: "unseen" }, character === "\r" ? "\\r" : escaped(character));

@@ -1,14 +1,16 @@
 // What is being looked at lives in the address, so that a view can be shared and Back works.
 
 import { h } from "./dom.js";
-import { chosen, clipped } from "./text.js";
+import { chosen } from "./text.js";
 
 export const view = () => new URLSearchParams(location.hash.slice(1));
 export const since = () => view().get("since") ?? "15m";
 
 export function page() {
   if (view().has("item")) return "item";
-  return view().has("who") ? "principal" : "overview";
+  if (view().has("revert")) return "result";
+  if (view().has("who")) return "principal";
+  return ["memory", "review"].find((each) => each === view().get("page")) ?? "overview";
 }
 
 /** A change to null removes that part. Unless it is named, the journal's page goes back to the first. */
@@ -29,9 +31,10 @@ export function go(changes) {
 }
 
 /** A very large entry has only the start of a key, and its digest. No page can be found by that. */
-export function keyLink(store, key) {
-  if (/…#[0-9a-f]{24}$/.test(key)) return h("span", { class: "key" }, clipped(key));
-  return h("a", { href: elsewhere({ in: store, item: key }), class: "key" }, clipped(key));
+export function keyLink(store, key, more) {
+  if (/…#[0-9a-f]{24}$/.test(key)) return h("span", { class: "key" }, chosen(key));
+  return h("a", { href: elsewhere({ in: store, item: key, ...more }), class: "key" }, chosen(key));
 }
 
 export const principalLink = (who) => h("a", { href: elsewhere({ who }) }, chosen(who));
+export const revertLink = (store, id, title) => h("a", { href: elsewhere({ in: store, revert: id }) }, title);
