@@ -5,19 +5,28 @@ import signal
 import textwrap
 
 from gateway.admin.rights import sign_in_link
-from gateway.demo import scenes
+from gateway.demo import aftermath, scenes
 from gateway.demo.scenes import FACTS, RUNBOOK
-from gateway.demo.stage import AGENTS, ROGUE, STORE, Stage, stage
+from gateway.demo.stage import AGENTS, ARCHIVE, CONTRACTOR, ROGUE, STORE, Stage, stage
 from gateway.service.serving import on_signal
 from gateway.tasks import Tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--exit", action="store_true", help="stop instead of serving")
+    usual = "0 for any; by default {}, or any if that is taken".format
+    parser.add_argument("--port", type=_port, help=f"for MCP; {usual(8080)}")
+    parser.add_argument("--admin-port", type=_port, help=f"for the console; {usual(9464)}")
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and len(text) <= 5 and int(text) < 2**16):
+        raise argparse.ArgumentTypeError("must be a number from 0 to 65535")
+    return int(text)
 
 
 async def run(args: argparse.Namespace) -> int:
-    async with stage() as demo:
+    async with stage(args.port, args.admin_port) as demo:
         await _show_race(demo)
         told = await scenes.merge(demo)
         _show(
@@ -30,6 +39,9 @@ async def run(args: argparse.Namespace) -> int:
         if not args.exit:
             stop, background = on_signal(signal.SIGINT, signal.SIGTERM), Tasks()
             try:
+                await aftermath.leave_damage(demo)
+                await aftermath.leave_held_writes(demo)
+                await aftermath.lose_the_archive(demo)
                 scenes.keep_busy(demo, background)
                 _show_how_to_connect(demo)
                 await stop.wait()
@@ -78,6 +90,12 @@ The gateway keeps serving, and a few agents keep racing. Ctrl-C stops it.
 
   Console  {sign_in_link(demo.service.admin.url, demo.service.key)}
   MCP      {url}
+
+In the console there is work to do:
+
+  {ROGUE} has spoiled notes again. Open it under Principals, suspend it, and revert it.
+  Two writes of the {CONTRACTOR} wait under Review.
+  The store {ARCHIVE} has lost most of its notes. Bring them back.
 
 In another terminal, try:
 

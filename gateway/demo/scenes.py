@@ -155,7 +155,7 @@ async def _work(client: Client, change: Callable[[str], str]) -> None:
 
 
 async def _edit_around_the_gateway(notes: Notes) -> None:
-    """The next write to the note finds drift."""
+    """The next scan, or the next write to the note, finds drift."""
     while True:
         await asyncio.sleep(random.uniform(60, 180))
         by_hand = f"Someone put option {random.randrange(100)} in by hand.\n"

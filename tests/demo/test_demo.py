@@ -4,7 +4,7 @@ import signal
 
 from tests.support.agent import Agent
 from tests.support.gateways import Gateway
-from tests.support.processes import GATEWAY, cli, eventually
+from tests.support.processes import GATEWAY, cli, eventually, free_port
 
 
 async def test_it_shows_a_race_a_merge_a_conflict_and_a_revert(tmp_path):
@@ -26,7 +26,11 @@ async def test_it_shows_a_race_a_merge_a_conflict_and_a_revert(tmp_path):
 async def test_it_serves_racing_agents_and_a_client_until_it_is_stopped(processes, http, tmp_path):
     log, scratch = tmp_path / "log", tmp_path / "scratch"
     scratch.mkdir()
-    process = processes.start(*GATEWAY, "demo", log=log, env={"TMPDIR": str(scratch)}, cwd=scratch)
+    port, admin_port = free_port(), free_port()
+    ports = "--port", port, "--admin-port", admin_port
+    process = processes.start(
+        *GATEWAY, "demo", *ports, log=log, env={"TMPDIR": str(scratch)}, cwd=scratch
+    )
     settings = await eventually(lambda: re.search(r'(?s){"mcpServers".*}}}}', log.read_text()), 120)
     printed = log.read_text()
     console, key = re.search(r"Console +(\S+)/#token=(\S+)", printed).groups()
@@ -35,8 +39,15 @@ async def test_it_serves_racing_agents_and_a_client_until_it_is_stopped(processe
     signed_in = {"Authorization": f"Bearer {key}"}
     async with http.get(f"{console}/api/v1/operator", headers=signed_in) as response:
         assert {"content", "operate"} <= set((await response.json())["may"])
+    assert console == f"http://127.0.0.1:{admin_port}" and f":{port}/mcp" in settings[0]
+    async with http.post(f"{console}/api/v1/review/list", json={}) as response:
+        assert [hold["principal"] for hold in (await response.json())["holds"]] == [
+            "contractor"
+        ] * 2
+    archive, _ = (await gateway.api("scans"))["stores"]
+    assert (archive["loss"]["lost"], archive["loss"]["had"]) == (28, 30)
     suggested = await cli(*re.search("coherence-gateway (history .*)", printed)[1].split())
-    assert "+Never roll back." in suggested.stdout
+    assert "+Never roll back." in suggested.stdout and "+Skip the tests." in suggested.stdout
 
     team = json.loads(settings[0])["mcpServers"]["team"]
     you = Agent(http, team["url"], team["headers"]["Authorization"].removeprefix("Bearer "))
