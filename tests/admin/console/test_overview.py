@@ -4,8 +4,18 @@ import re
 
 from playwright.async_api import expect
 
+from gateway.admin.rights import sign_in_link
 from gateway.ledger.journal import OUTCOMES
-from tests.admin.browser import MARKUP, button, cells, figure, looks_right, rows, tab_to
+from tests.admin.console.browser import (
+    MARKUP,
+    button,
+    cells,
+    figure,
+    looks_right,
+    refresh,
+    rows,
+    tab_to,
+)
 from tests.admin.scenes import clash, update, write
 from tests.support.gateways import EVERYTHING, token_entry
 from tests.support.wire import Wire
@@ -13,6 +23,11 @@ from tests.support.wire import Wire
 
 def steps(page):
     return page.locator("#history li")
+
+
+async def is_where_it_was(control):
+    await expect(control).to_be_focused()
+    await expect(control).to_be_in_viewport()
 
 
 async def test_an_empty_console_says_so_and_fills_as_agents_conflict(serve, backend, page):
@@ -51,7 +66,21 @@ async def test_an_empty_console_says_so_and_fills_as_agents_conflict(serve, back
     await expect(rows(page, "journal").filter(has_text="conflict")).to_be_in_viewport()
     await page.locator("#overview [name=to]").fill("2020-01-01T00:00")
     await button(page, "Filter").click()
+    await expect(page.locator("#journal")).to_contain_text("From is later than To.")
+    await page.goto(f"{gateway.admin_url}/#from=2020-01-01&to=2020-01-01T02:00:05+01:00")
+    await expect(page.locator("#overview [name=from]")).to_have_value("2020-01-01T00:00")
+    await expect(page.locator("#overview [name=to]")).to_have_value("2020-01-01T01:00:05")
     await expect(page.locator("#journal")).to_have_text("No entry matches.")
+
+    await gateway.agent("agent0").call("read_note", name="plan")
+    await gateway.agent("agent1").call("no_such_tool")
+    await refresh(page)
+    for name in ("agent0", "agent1"):
+        await expect(rows(page, "principals").filter(has_text=name)).to_contain_text(
+            "1 turned away"
+        )
+    await rows(page, "principals").get_by_role("link", name="agent1").click()
+    await expect(rows(page, "refusals")).to_contain_text("unknown tool")
 
 
 async def test_a_refresh_takes_no_focus_click_or_selection_away(serve, backend, page):
@@ -89,6 +118,7 @@ async def test_a_refresh_takes_no_focus_click_or_selection_away(serve, backend, 
     await expect(rows(page, "journal")).to_have_count(5)
     await rows(page, "journal").first.get_by_text("write_note").select_text()
     await write(gateway.carol, "third", "text")
+    await refresh(page)
     await expect(page.get_by_text("Not refreshing where text is selected")).to_be_visible()
     assert await page.evaluate("() => String(getSelection())") == "write_note"
     await button(page, "Filter").click()
@@ -106,13 +136,23 @@ async def test_filters_and_pages_live_in_the_address(serve, backend, page):
     older = page.get_by_role("link", name="Older")
     await expect(journal).to_have_count(25)
     offered = set(await outcome.locator("option").all_inner_texts())
-    assert offered == {"Any outcome", "merged", *OUTCOMES}
+    assert offered == {"Any outcome", "changes", "merged", *OUTCOMES}
     await page.get_by_role("searchbox", name="Principal").fill("carol")
-    await page.keyboard.press("Enter")
+    await page.get_by_role("radio", name="6h").check()
+    await expect(page).to_have_url(re.compile("since=6h"))
+    await page.get_by_role("searchbox", name="Principal").press("Enter")
     await expect(page).to_have_url(re.compile("principal=carol"))
     await older.click()
     await expect(page.locator("#journal footer")).to_contain_text("Page 2")
+    await is_where_it_was(older)
     second = await journal.all_inner_texts()
+    key = journal.nth(20).locator("a.key")
+    await key.click()
+    await expect(steps(page)).to_have_count(25)
+    await page.go_back()
+    await is_where_it_was(key)
+    await page.reload()
+    await is_where_it_was(key)
     await older.click()
     await expect(journal).to_have_count(3)
     third = await journal.all_inner_texts()
@@ -144,6 +184,7 @@ async def test_filters_and_pages_live_in_the_address(serve, backend, page):
 
     await expect(figure(page, "Conflicts")).to_have_text("1")
     await button(page, "Pause").click()
+    await expect(page.locator("#health")).to_have_text("paused: health unknown")
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     await clash(gateway.alice, gateway.bob)
@@ -164,6 +205,7 @@ async def test_what_callers_choose_stays_text_can_be_typed_and_fits_a_phone(serv
         "two  spaces ": r"two \u{20}spaces\u{20}",
         r"\u{41}": r"\u{5c}u{41}",
         "folder/" * 43 + "first.md": "folder/" * 43 + "first.md",
+        "می\u200cروم 👩🏽\u200d💻 a\u200db": "می\u200cروم 👩🏽\u200d💻 a\\u{200d}b",
         "記" * 1000: "記" * 1000,
     }
     for key in shown:
@@ -176,6 +218,8 @@ async def test_what_callers_choose_stays_text_can_be_typed_and_fits_a_phone(serv
     await expect(rows(page, "keys").filter(has_text="33.3%")).to_have_count(len(shown))
     assert (await cells(rows(page, "pairs")))[0] == MARKUP
     await expect(page.locator("#principals")).to_contain_text("__proto__")
+    for panel in ("principals", "keys", "journal .rows"):  # Nothing is cut off at 1280 px.
+        assert await page.locator(f"#{panel}").evaluate("(e) => e.scrollWidth <= e.clientWidth")
     await looks_right(page)
     for text in shown.values():
         await page.get_by_role("searchbox", name="Key").fill(text)
@@ -235,3 +279,20 @@ async def test_it_shows_observe_mode_and_each_thing_that_is_down(
         await expect(page.get_by_text("plain: The store")).to_be_in_viewport()
         await page.locator("#health a").click()
         await expect(rows(page, "stores").get_by_text("store down").last).to_be_in_viewport()
+
+
+async def test_dead_stores_are_counted_and_their_last_words_need_content(serve, backend, page):
+    dies = {"command": ["sh", "-c", "echo 'Error: no such folder' >&2; exit 1"], "policy": "demo"}
+    gone = {
+        f"gone{n}": backend.store(url=f"{backend.url}/{n}", prefix=f"gone{n}_") for n in range(5)
+    }
+    await backend.stop()
+    gateway = await serve({"dies": dies} | gone)
+    notices = page.locator("#store-notices")
+    await page.goto(gateway.admin_url)
+    await expect(notices).to_contain_text("dies: The store exited with status 1.")
+    await expect(notices).to_contain_text("and 3 more")
+    await expect(page.locator("pre")).to_have_count(0)
+    assert await gateway.status("/api/v1/last-words") == 401
+    await page.goto(sign_in_link(gateway.admin_url, gateway.service.key))
+    await expect(notices.locator("pre")).to_have_text("Error: no such folder")

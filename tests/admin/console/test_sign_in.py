@@ -5,10 +5,8 @@ from playwright.async_api import expect
 
 from gateway.admin.rights import sign_in_link
 from gateway.config.load import load
-from tests.admin.browser import button, looks_right, rows
+from tests.admin.console.browser import ADMIN, button, looks_right, refresh, rows
 from tests.support.gateways import token, token_entry, write_config
-
-ADMIN = {"listen": "127.0.0.1:0", "tokens": [token_entry("ops", may=["content", "operate"])]}
 
 
 async def sign_in(page, secret):
@@ -71,24 +69,46 @@ async def test_a_link_signs_in_and_its_secret_goes_nowhere_else(
 
 
 async def test_a_token_that_is_withdrawn_shows_an_agents_and_an_operators(serve, backend, page):
-    gateway = await serve(backend.store(), admin=ADMIN)
+    gateway = await serve(store := backend.store(history={}), admin=ADMIN)
     await page.goto(gateway.admin_url.replace("//", f"//me:{token('ops')}@"))
     await expect(page.locator("#health")).to_have_text("1 store healthy")
 
-    async def reload(**settings):
-        auth = {"tokens": [token_entry("alice")]}
-        config = write_config(gateway.config, {"team": backend.store()}, auth=auth, **settings)
+    async def reload(agent="alice", **settings):
+        auth = {"tokens": [token_entry(agent)]}
+        config = write_config(gateway.config, {"team": store}, auth=auth, **settings)
         await gateway.service.runtime.apply(load(config))
 
     await gateway.bob.call("write_note", name="plan", text="Friday")
     await reload(admin=ADMIN)
     for agent in (gateway.bob, gateway.bob, gateway.agent(None)):
         assert (await agent.call("list_notes")).status == 401
+    await refresh(page)
     await expect(rows(page, "turned-away")).to_contain_text(["not known", "bob"])
     await expect(rows(page, "turned-away").last.locator("td").last).to_have_text("2")
-    await expect(rows(page, "principals").filter(has_text="bob")).to_contain_text("token refused")
+    bob = rows(page, "principals").filter(has_text="bob")
+    await expect(bob).to_contain_text("token refused")
+    await reload("bob", admin=ADMIN)
+    await gateway.bob.call("write_note", name="again", text="Tuesday")
+    await refresh(page)
+    await expect(bob).not_to_contain_text("token refused")
+
+    await rows(page, "journal").get_by_role("link", name="plan").click()
+    await expect(page.locator("#holds")).to_contain_text("Friday")
+    await expect(button(page, "Undo")).to_be_visible()
+    await reload(admin=ADMIN | {"tokens": [token_entry("ops")]})
+    await refresh(page)
+    await expect(page.locator("#holds")).to_contain_text("takes a token with the right content")
+    await expect(page.locator("#history li")).to_have_count(1)
+    await expect(page.locator("pre").or_(button(page, "Undo"))).to_have_count(0)
 
     await reload(admin=ADMIN | {"tokens": [token_entry("another")]})
     await expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     await expect(page.get_by_role("alert")).to_be_visible()
-    await expect(rows(page, "journal")).to_have_count(0)
+    await expect(page.locator("#console :is(li, tbody tr)")).to_have_count(0)
+
+    await reload(admin=ADMIN)
+    await page.reload()
+    await expect(button(page, "Sign out")).to_be_visible()
+    await reload()  # As after a restart: the token is unknown, and viewing needs none.
+    await expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    await expect(button(page, "Sign out")).to_have_count(0)

@@ -3,12 +3,22 @@
 import pytest
 from playwright.async_api import expect
 
+from tests.support.gateways import token_entry
+
+TOKENS = [
+    token_entry("viewer"),
+    token_entry("reader", may=["content"]),
+    token_entry("ops", may=["content", "operate"]),
+]
+ADMIN = {"listen": "127.0.0.1:0", "tokens": TOKENS}
 MARKUP = '<img src=x onerror="document.title=1">&amp; #a=b%41+'
 
 # The lowest contrast, as WCAG defines it, of any text against all that lies behind it.
 CONTRAST = """() => {
   const pen = new OffscreenCanvas(1, 1).getContext("2d", {willReadFrequently: true});
-  const light = (colours) => {
+  const known = {};
+  const light = (colours) => (known[colours] ??= paint(colours));
+  const paint = (colours) => {
     for (pen.fillStyle of colours) pen.fillRect(0, 0, 1, 1);
     const [r, g, b] = [...pen.getImageData(0, 0, 1, 1).data].map((c) => c / 255)
       .map((c) => (c <= 0.04045 ? c / 12.92 : ((c + 0.055) / 1.055) ** 2.4));
@@ -47,6 +57,19 @@ async def tab_to(page, selector):
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
+
+
+def link(page, name):
+    return page.get_by_role("link", name=name, exact=True)
+
+
+def said(page):
+    return page.locator("#revert-status")
+
+
+async def refresh(page):
+    """Have the console ask again at once, as when its tab comes back, and not in 2 s."""
+    await page.evaluate("() => document.dispatchEvent(new Event('visibilitychange'))")
 
 
 async def looks_right(page):
