@@ -64,7 +64,7 @@ async def run(args: argparse.Namespace) -> int:
                 if item["key"] is None and item["entries"] and item not in result["items"]:
                     result["items"].append(item)
                     result["left"] += 1
-            _print_result(result, args.store)
+            _print_result(result, args)
     return int(result["left"] > 0)
 
 
@@ -118,11 +118,11 @@ def _print_preview(result: Json) -> None:
         print("No write matches. `journal --store` shows who wrote, and when.")
 
 
-def _print_result(result: Json, store: str) -> None:
+def _print_result(result: Json, args: argparse.Namespace) -> None:
     _print_left(result)
     if undo := result.get("undo"):
-        selection = f"{shlex.quote(store)} --chat {undo['chat']} --since {undo['since']}"
-        print(f"To undo this: revert {selection}")
+        words = args.store, "--chat", undo["chat"], "--since", undo["since"], "-c", str(args.config)
+        print(printable(f"To undo this: revert {shlex.join(words)}"))
     print(f"{result['restored']:,} put back, {_others(result)}.")
 
 

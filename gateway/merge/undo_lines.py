@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from gateway.merge.attribution_facts import Edit, Fact, Place, Spot, with_forerunners
+from gateway.merge.attribution_facts import Edit, Fact, Place, Spot, Verb, with_forerunners
 from gateway.merge.attribution_lines import Text, Weave, is_title
 from gateway.merge.attribution_matching import read
 from gateway.merge.undo_facts import (
@@ -38,6 +38,7 @@ class _Undoing:
 
     def result(self) -> str:
         self._find_twins()
+        self._find_moved_along()
         if not self._findings.both:
             self._find_rewritten()
             self._find_in_their_stead()
@@ -58,6 +59,20 @@ class _Undoing:
             added = [self._fates[fact].added for fact in twins]
             if not all(added):
                 self._findings.collide([step for steps in added for step in steps], _REPEATS)
+
+    def _find_moved_along(self) -> None:
+        """Another has moved a whole section, and with it a line that an undone step moved there."""
+        undone, restoring = self._findings.undone, self._findings.restoring
+        for fact, fate in self._worded.items():
+            if fate.present and fate.moved and fate.undone:
+                moves = [
+                    m.step for m in fact.marks if m.verb is Verb.MOVED and m.step in fate.undone
+                ]
+                for earlier, mark in pairwise(fact.marks if moves else ()):
+                    theirs = mark.step not in undone and mark.step not in restoring
+                    along = mark.verb is Verb.MOVED and mark.place == earlier.place
+                    if theirs and along and mark.step > moves[0]:
+                        self._findings.collide(moves, COLLIDES + "another has moved what it moved")
 
     def _their_edits(self) -> list[Edit]:
         """Where others wrote lines that stay."""
@@ -97,12 +112,16 @@ class _Undoing:
                 taken_out[fact.marks[-1].step].append(fact)
         for new, fate in self._worded.items():
             if mark := fate.news:
+                # Where another only reworded a line, what counts is where that one was written.
+                while len(old := mark.edit.replaced) == 1 and alike(old[0].value, new.value):
+                    earlier = self._fates[old[0]].written
+                    if not earlier or earlier.step >= mark.step:
+                        break
+                    mark = earlier
                 edit = mark.edit
-                if len(edit.replaced) == 1 and alike(edit.replaced[0].value, new.value):
-                    continue
-                for old in (*edit.beside, *edit.near, *taken_out.get(mark.step, ())):
-                    if old in self._returning or self._fates[old].added:
-                        yield old, new
+                for each in (*edit.beside, *edit.near, *taken_out.get(mark.step, ())):
+                    if mark.step and (each in self._returning or self._fates[each].added):
+                        yield each, new
 
     def _find_written_elsewhere(self) -> None:
         """Another may have written again, at another spot, what an undone step added or removed."""

@@ -79,6 +79,11 @@ CASES = {
         ["## A/a/b/## B/c", ("bob", "## A/b/## B/c/a"), ("alice", "## A/b/## B/X/c/a")],
         "## A/a/b/## B/X/c", "",
     ),
+    "his move, in a section that another moved": (
+        ["## A/a/b/## B/c/## C/d/e/f/g", ("bob", "## A/b/## B/c/a/## C/d/e/f/g"),
+         ("alice", "## A/b/## C/d/e/f/g/## B/c/a")],
+        None, "moved what it moved",
+    ),
     "set back and set again": (
         [TASKS.format("open"), ("bob", TASKS.format("done")), ("alice", TASKS.format("open")),
          ("alice", TASKS.format("done"))],

@@ -1,7 +1,9 @@
 """A revert from start to end: choose, then plan and put back batch by batch, and tell of each."""
 
+import asyncio
+import time
 from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from gateway.config.load import Config
 from gateway.failure import Failure
@@ -20,7 +22,7 @@ from gateway.operations.revert.selection import Chosen, Left, Selection, Target
 from gateway.operations.revert.transfers import find_transfers
 from gateway.operations.revert.window import Window
 from gateway.policy.outcome import Outcome
-from gateway.policy.report import Report
+from gateway.policy.report import Refusal, Report
 from gateway.stores.reads import kept_for
 from gateway.stores.runtime import Runtime
 from gateway.stores.scan.watching import make_folders
@@ -30,6 +32,7 @@ from gateway.wire.jsontext import Json
 _BATCH = 1000  # items at once, where one call reads them all
 _SMALL_BATCH = 16  # and where each takes its own
 _ROUNDS = 5
+_RESTART_SECONDS = 10
 
 
 async def revert(
@@ -51,8 +54,8 @@ async def revert(
                 f"the store {store.name} keeps no content, so nothing can be put back; "
                 "set `history` on it to keep what is written from now on"
             )
-        if selection.all and not dry_run:
-            make_folders(store, runtime.config.base)
+        if selection.all:
+            await _make_room(runtime.config, store, dry_run)
         chosen = await _choose(runtime.config, store, selection)
         await (window := Window(store, chosen)).catch_up()
         transfers = await find_transfers(store, chosen, window)
@@ -72,6 +75,18 @@ async def revert(
                 await run.summary.record(runtime, store, selection)
                 await tell_readers(store, run.undone)
         yield {"result": await run.result(selection)}
+
+
+async def _make_room(config: Config, store: Store, dry_run: bool) -> None:
+    """Make a deleted data folder anew; for a preview only if its server will not start without."""
+    if dry_run and store.toolbox.sound:
+        return
+    make_folders(store, config.base)
+    deadline = time.monotonic() + _RESTART_SECONDS
+    while store.settings.command and not store.toolbox.sound and time.monotonic() < deadline:
+        with suppress(Refusal):
+            await store.list_tools()
+        await asyncio.sleep(0.1)
 
 
 async def _choose(config: Config, store: Store, selection: Selection) -> Chosen:

@@ -5,6 +5,7 @@ import json
 import shlex
 import shutil
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +14,7 @@ from gateway.failure import Failure
 from gateway.ledger.journal import timestamp
 from tests.cli.commands import invoke
 from tests.support import operator
-from tests.support.gateways import server_filesystem, server_memory
+from tests.support.gateways import server_filesystem, server_memory, write_config
 from tests.support.operator import entity, graph, relation
 
 SCANNED = {"scan": "1h", "watch": []}
@@ -99,3 +100,15 @@ async def test_a_folder_that_was_deleted_comes_back_but_for_what_changed_since_t
     assert (preview["pending"], result["restored"], result["left"]) == (3, 2, 1)
     held = {name: (root / name).read_bytes().decode() for name in files}
     assert held == files | {"c.md": "typed since\n"}
+
+
+async def test_a_folder_without_which_its_server_cannot_start_comes_back(tmp_path):
+    root = tmp_path / "files"
+    config = write_config(
+        tmp_path / "gateway.yaml", {"team": server_filesystem(root, history=SCANNED)}
+    )
+    (root / "a.md").write_text("a\n")
+    then = await scanned(idle := SimpleNamespace(config=config))
+    shutil.rmtree(root)
+    assert (await run(idle, revert, "team", "--all", "--at", then, "--yes"))[0] == 0
+    assert (root / "a.md").read_text() == "a\n"
