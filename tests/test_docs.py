@@ -9,6 +9,7 @@ import yaml
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
+from gateway.admin.app import admin_app
 from gateway.config import settings
 from gateway.config.load import load
 from gateway.model import Model
@@ -102,6 +103,15 @@ def test_every_config_key_is_in_the_reference():
     ]
     keys = {key for model in models for key in model.model_fields}
     assert {key for key in keys if not re.search(rf"[`.]{key}[`.]", text)} == set()
+
+
+async def test_the_api_page_lists_exactly_the_routes_there_are(serve, backend):
+    app = admin_app((await serve(backend.store())).service.runtime)
+    routes = {(each.method, each.resource.canonical) for each in app.router.routes()}
+    listed = re.findall(r"`(GET|POST) ([\w/-]+)`", (ROOT / "docs/api.md").read_text())
+    assert {(method, f"/api/v1/{name}") for method, name in listed} == {
+        (method, path) for method, path in routes if method != "HEAD" and "/api/" in path
+    }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
