@@ -24,7 +24,7 @@ from tests.test_docs import PAGES, blocks
 __all__ = ["home", "project", "state", "window"]
 
 PROGRAM = "coherence-gateway"
-COMMANDS = " ".join(dispatch._GROUPS.values()).split()
+COMMANDS = list(dispatch.MODULES)
 FOLLOWED_BY = {
     "README": "test_installed.py",
     "incident": "operations/test_incident.py",

@@ -72,7 +72,7 @@ def _one_of(*choices: str) -> Callable[[str], Any]:
     return parse
 
 
-def _limit(text: str) -> int:
+def page_size(text: str) -> int:
     if not (
         text.isascii() and text.isdigit() and len(text) < 9 and 1 <= int(text) <= _MOST_ENTRIES
     ):
@@ -129,7 +129,7 @@ async def _journal(request: web.Request) -> web.Response:
         until=parameter(request, "until", parse_time, Query.until),
         newest_first=parameter(request, "order", _one_of("oldest", "newest"), "") == "newest",
     )
-    ledger, limit = request.app[RUNTIME].ledger, parameter(request, "limit", _limit, 100)
+    ledger, limit = request.app[RUNTIME].ledger, parameter(request, "limit", page_size, 100)
     reader = parameter(request, "cursor", lambda c: Reader(ledger, query, c), Reader(ledger, query))
     entries = []
     with using_the_ledger():

@@ -1,11 +1,13 @@
 """Finds the subcommand, runs it, and explains its errors.
 
-A subcommand is any module here that has `add_arguments` and `run`; its docstring is its help.
+A subcommand is a module that has `add_arguments` and `run`; its docstring is its help. Its folder
+is its group in `--help`, and lists it in `COMMANDS`, in the order of use.
 Only the one that is run is imported, since every window of an editor waits for `stdio` to start.
 """
 
 import argparse
 import ast
+import keyword
 import os
 import signal
 import sys
@@ -17,17 +19,16 @@ from pathlib import Path
 import uvloop
 
 import gateway
+from gateway.cli import authoring, backup, laptop, look, repair, team
 from gateway.failure import Failure
 from gateway.telemetry import logs
 
-# For --help: by what a person has come to do, and then in the order of use.
-_GROUPS = {
-    "Guard a memory on this machine": "demo stdio watch unwatch hook status move stop",
-    "Run a gateway for a team": "init check token serve",
-    "See what happened": "diff grep blame history show readers journal scan",
-    "Stop harm, and repair it": "review suspend resume revert forget",
-    "Back up, and share": "export import",
-    "Work on a config or a pack": "probe explain call pin schema",
+_GROUPS = [laptop, team, look, repair, backup, authoring]
+# A module whose name Python reserves has an underscore after it.
+MODULES = {
+    name: f"{group.__name__}.{name}{'_' * keyword.iskeyword(name)}"
+    for group in _GROUPS
+    for name in group.COMMANDS
 }
 
 
@@ -61,37 +62,33 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(metavar="COMMAND", required=True, help="one of those below")
-    # A module whose name Python reserves has an underscore after it.
-    files = {file.stem.removesuffix("_"): file for file in Path(__file__).parent.glob("*.py")}
-    if chosen in files and (about := _about(files[chosen])):
-        module = import_module(f"gateway.cli.{files[chosen].stem}")
-        command = commands.add_parser(chosen, description=about)
+    if chosen in MODULES:
+        module = import_module(MODULES[chosen])
+        command = commands.add_parser(chosen, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
         return parser
     parser.add_argument("--version", action="version", version=f"%(prog)s {gateway.__version__}")
-    abouts = {name: about for name, file in sorted(files.items()) if (about := _about(file))}
-    for name in abouts:
+    for name in sorted(MODULES):
         commands.add_parser(name)
-    parser.epilog = "\n".join(_listing(abouts))
+    parser.epilog = "\n".join(_listing())
     return parser
 
 
-def _listing(abouts: dict[str, str]) -> Iterator[str]:
-    for title, names in _GROUPS.items():
-        yield f"{title}:"
-        for name in filter(abouts.__contains__, names.split()):
-            line = f"    {name:9}{abouts[name].splitlines()[0]}"
+def _listing() -> Iterator[str]:
+    for group in _GROUPS:
+        yield f"{_docstring(group.__name__ + '.__init__').removesuffix('.')}:"
+        for name in group.COMMANDS:
+            line = f"    {name:9}{_docstring(MODULES[name]).splitlines()[0]}"
             yield textwrap.fill(line, 100, subsequent_indent=" " * 13)
         yield ""
     yield "`coherence-gateway COMMAND --help` says more."
 
 
-def _about(file: Path) -> str | None:
-    """What the module's command does, if it is one."""
-    module = ast.parse(file.read_bytes())
-    defined = {each.name for each in module.body if isinstance(each, ast.FunctionDef)}
-    return ast.get_docstring(module) if "add_arguments" in defined else None
+def _docstring(module: str) -> str:
+    """Read from its file, since to import every command takes a second."""
+    file = Path(gateway.__file__).parents[1].joinpath(*module.split(".")).with_suffix(".py")
+    return ast.get_docstring(ast.parse(file.read_bytes())) or ""
 
 
 def _explained(error: Exception) -> str:

@@ -141,8 +141,8 @@ class Lookup(Model):
                 keys.append(key)
                 records.append(record)
         if self.content:
-            return _as_items(keys, self.content.each("record", records, scope))
-        return _as_items(keys, as_evaluated(records))
+            return as_items(keys, self.content.each("record", records, scope))
+        return as_items(keys, as_evaluated(records))
 
 
 class Takes(Model):
@@ -207,13 +207,13 @@ def read_items(listed: Expression, repeats: bool, scope: Scope, most: int) -> li
     found = targets_of(listed, scope, most)
     if not repeats or not all("content" in each for each in found):
         return found
-    items = _as_items([each["key"] for each in found], [each["content"] for each in found])
+    items = as_items([each["key"] for each in found], [each["content"] for each in found])
     if len(items) <= most < len(found):  # The list may have been cut, so look further.
         return read_items(listed, repeats, scope, 2 * len(found))
     return [{"key": key, "content": content} for key, content in items.items()]
 
 
-def _as_items(keys: list[str], contents: list[Any]) -> Json:
+def as_items(keys: list[str], contents: list[Any]) -> Json:
     """Several records of one key are one item, so that its revision covers them all."""
     groups: dict[str, list[Any]] = {}
     for key, content in zip(keys, contents, strict=True):

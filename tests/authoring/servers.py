@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from gateway.cli import init
+from gateway.cli.team import init
 from tests.cli.commands import invoke
 from tests.policies import servers
 from tests.support.installed import UNKNOWN

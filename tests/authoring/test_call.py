@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.cli import call
+from gateway.cli.authoring import call
 from gateway.failure import Failure
 from tests.cli.commands import invoke
 from tests.support.backend import failure

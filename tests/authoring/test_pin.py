@@ -4,7 +4,7 @@ import json
 import pytest
 from aiohttp import web
 
-from gateway.cli import pin
+from gateway.cli.authoring import pin
 from gateway.config.load import load
 from gateway.failure import Failure
 from tests.cli.commands import invoke

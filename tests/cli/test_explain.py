@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.cli import explain, pin
+from gateway.cli.authoring import explain, pin
 from gateway.failure import Failure
 from tests.cli.commands import invoke
 from tests.front.provider import Provider

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from gateway.cli import forget
+from gateway.cli.repair import forget
 from tests.ledger.test_oversight import hold
 
 

@@ -10,7 +10,8 @@ from contextlib import suppress
 
 import pytest
 
-from gateway.cli import forget, history, resume, revert, show, suspend
+from gateway.cli.look import history, show
+from gateway.cli.repair import forget, resume, revert, suspend
 from gateway.failure import Failure
 from tests.cli.commands import invoke
 from tests.support.gateways import server_memory

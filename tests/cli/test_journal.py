@@ -9,7 +9,7 @@ from contextlib import redirect_stdout
 
 import pytest
 
-from gateway.cli import history, journal
+from gateway.cli.look import history, journal
 from gateway.ledger.base import Closing
 from tests.ledger import kit
 from tests.support.gateways import EVERYTHING, token_entry, write_config

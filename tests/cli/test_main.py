@@ -4,7 +4,6 @@ import hashlib
 import re
 import socket
 import sys
-from importlib import import_module
 
 import pytest
 
@@ -18,10 +17,7 @@ STORE = {"url": "http://127.0.0.1:1/mcp", "policy": "demo"}
 
 async def test_help_lists_every_command_and_nothing_else():
     listed = re.findall(r"^    (\w+) ", (await cli("--help")).stdout, re.MULTILINE)
-    modules = [import_module(f"gateway.cli.{each.stem}") for each in ROOT.glob("gateway/cli/*.py")]
-    commands = [
-        each.__name__.rpartition(".")[2].strip("_") for each in modules if hasattr(each, "run")
-    ]
+    commands = [each.stem.rstrip("_") for each in ROOT.glob("gateway/cli/*/[!_]*.py")]
     assert sorted(listed) == sorted(commands)
     assert listed.index("init") < listed.index("check") < listed.index("serve")
     refused = await cli("options")

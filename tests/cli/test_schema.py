@@ -6,7 +6,7 @@ import jsonschema_rs
 import pytest
 import yaml
 
-from gateway.cli import schema
+from gateway.cli.authoring import schema
 from gateway.config.packs import shipped
 from tests.cli.commands import invoke
 from tests.support.processes import ROOT

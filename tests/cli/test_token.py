@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gateway.cli import token as command
+from gateway.cli.team import token as command
 from gateway.config.load import load
 from gateway.failure import Failure
 from tests.cli.commands import invoke

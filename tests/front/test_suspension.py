@@ -1,4 +1,4 @@
-from gateway.cli import suspend
+from gateway.cli.repair import suspend
 from tests.cli.commands import invoke
 from tests.support.processes import eventually
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from gateway.merge.attribution import Step, attribute, writers
-from gateway.merge.undo import undo
-from gateway.merge.undo_check import Tally
+from gateway.merge.attribution.items import Step, attribute, writers
+from gateway.merge.undo.check import Tally
+from gateway.merge.undo.items import undo
 
 SETS = ["observations"]
 

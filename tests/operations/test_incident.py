@@ -11,6 +11,7 @@ from itertools import cycle
 import pytest
 import yaml
 
+from gateway.cli.dispatch import MODULES
 from tests.front.provider import Provider
 from tests.operations.review.kit import approve, notices, post, without_waiting
 from tests.support.gateways import PRINCIPALS, server_filesystem, server_memory, token_entry
@@ -40,7 +41,7 @@ class Guide:
         statuses = []
         for line in commands.splitlines():
             _, name, *arguments = (hold if word == "ID" else word for word in shlex.split(line))
-            command, parser = import_module(f"gateway.cli.{name}"), argparse.ArgumentParser()
+            command, parser = import_module(MODULES[name]), argparse.ArgumentParser()
             command.add_arguments(parser)
             arguments += ["-c", str(next(self._replicas).config)]
             statuses.append(await command.run(parser.parse_args(arguments)))

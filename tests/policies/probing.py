@@ -6,7 +6,7 @@ import time
 import pytest
 
 from gateway.authoring.client import Client
-from gateway.cli import probe as command
+from gateway.cli.authoring import probe as command
 from gateway.ledger.journal import timestamp
 from gateway.service.running import until_ready
 from gateway.stores.scan.scan import scan

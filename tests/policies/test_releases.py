@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from gateway.cli import check, init
+from gateway.cli.team import check, init
 from gateway.failure import Failure
 from tests.cli.commands import invoke
 from tests.policies.servers import files, graph, program

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.cli import init
+from gateway.cli.team import init
 from gateway.config.load import load
 from gateway.failure import Failure
 from tests.cli.commands import invoke

@@ -10,10 +10,9 @@ from pathlib import Path
 from tests.support.processes import ROOT
 
 RELEASES = FIRST, LAST = "b7c24a3", "63aeddf"
-RELEASE = FIRST
 
 
-def checkout(commit=RELEASE):
+def checkout(commit):
     """A directory with that commit's files. `python -m gateway` run there is its gateway."""
     name = _git(commit, "rev-parse", "--verify", f"{commit}^{{commit}}").decode().strip()
     directory = ROOT / "build/checkouts" / name

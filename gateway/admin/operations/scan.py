@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 from aiohttp import web
 from pydantic import AfterValidator, Field, StrictBool
 
-from gateway.admin.api import RUNTIME, _limit, accept_only, parameter, reply
+from gateway.admin.api import RUNTIME, accept_only, page_size, parameter, reply
 from gateway.admin.operations.operation import Lines, Operation, Operator, as_problems
 from gateway.admin.rights import require
 from gateway.config.private import canonical
@@ -110,7 +110,7 @@ def _page(request: web.Request, rows: list[_T], key: Callable[[_T], str]) -> tup
     if part := request.query.get("key", "").casefold():
         rows = [row for row in rows if part in key(row).casefold()]
     start = bisect_right(rows, request.query["after"], key=key) if "after" in request.query else 0
-    end = start + parameter(request, "limit", _limit, _PAGE)
+    end = start + parameter(request, "limit", page_size, _PAGE)
     following = key(rows[end - 1]) if end < len(rows) else None
     return rows[start:end], {"total": len(rows), "next": following}
 

@@ -7,7 +7,7 @@ from gateway.config.load import Config
 from gateway.failure import Failure
 from gateway.ledger.base import Journal
 from gateway.ledger.journal import Query, Reader
-from gateway.merge.attribution import Attribution, writers
+from gateway.merge.attribution.items import Attribution, writers
 from gateway.merge.outline import TooComplex
 from gateway.operations.history.past import ABSENT, Past, may_have_changed
 from gateway.operations.history.writes import Write, joined, steps, writes_in

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from gateway.ledger.base import Journal
-from gateway.merge.attribution import Step
+from gateway.merge.attribution.items import Step
 from gateway.operations.history.past import ABSENT, revision_in
 from gateway.packs.pack import Pack
 from gateway.policy.outcome import Event, Outcome

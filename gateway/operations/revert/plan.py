@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from gateway.merge.attribution import Attribution, Step
+from gateway.merge.attribution.items import Attribution, Step
 from gateway.merge.outline import TooComplex
-from gateway.merge.undo import undo
-from gateway.merge.undo_check import Tally
-from gateway.merge.undo_facts import Reasons
+from gateway.merge.undo.check import Tally
+from gateway.merge.undo.facts import Reasons
+from gateway.merge.undo.items import undo
 from gateway.operations.history.past import ABSENT, NOT_KEPT
 from gateway.operations.history.writes import LOST, Write, joined, steps
 from gateway.operations.revert.selection import Left, Target

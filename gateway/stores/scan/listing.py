@@ -7,7 +7,7 @@ from typing import Any
 
 from gateway.cel.expression import Scope
 from gateway.ledger.rows import slot
-from gateway.packs.lookup import Address, _as_items
+from gateway.packs.lookup import Address, as_items
 from gateway.packs.scan import Items, Listed, Page, Scan
 from gateway.policy.report import quoted
 from gateway.policy.snapshot import Item
@@ -148,7 +148,7 @@ class Listing:
             for key, each in zip(keys, listed, strict=True):
                 self.unread.setdefault(key, Address(lookup, each.target))
             return
-        contents = _as_items(keys, [each.content for each in listed])
+        contents = as_items(keys, [each.content for each in listed])
         for key, each in zip(keys, listed, strict=True):
             if (name := slot(key)) in self.sizes:
                 continue

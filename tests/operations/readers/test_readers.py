@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from gateway.cli import readers as command
+from gateway.cli.look import readers as command
 from gateway.ledger.base import LedgerDown
 from gateway.operations.readers import gaps
 from gateway.operations.readers.exposure import Change, lines

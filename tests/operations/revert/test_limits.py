@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.cli import revert as command
+from gateway.cli.repair import revert as command
 from tests.admin.credentials import bearer
 from tests.cli.commands import invoke
 from tests.support.backend import failure

@@ -5,8 +5,8 @@ from contextlib import aclosing
 
 import pytest
 
-from gateway.cli import blame, history
-from gateway.cli import revert as command
+from gateway.cli.look import blame, history
+from gateway.cli.repair import revert as command
 from gateway.failure import Failure
 from tests.cli.commands import invoke
 from tests.support.operator import lines, put, revert, revisions

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.cli import blame, revert, scan
+from gateway.cli.look import blame, scan
+from gateway.cli.repair import revert
 from gateway.failure import Failure
 from gateway.ledger.journal import timestamp
 from tests.cli.commands import invoke

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 import yaml
 
-from gateway.cli import explain, review
+from gateway.cli.authoring import explain
+from gateway.cli.repair import review
 from gateway.config.document import ConfigError
 from gateway.config.load import load
 from gateway.failure import Failure

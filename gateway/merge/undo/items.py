@@ -5,9 +5,9 @@ from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from gateway.merge.attribution import MAP, SET, TEXT, Attribution, Path
-from gateway.merge.attribution_facts import Pool
-from gateway.merge.undo_facts import (
+from gateway.merge.attribution.facts import Pool
+from gateway.merge.attribution.items import MAP, SET, TEXT, Attribution, Path
+from gateway.merge.undo.facts import (
     COLLIDES,
     IN_ITS_STEAD,
     MOST_COMPARED,
@@ -16,7 +16,7 @@ from gateway.merge.undo_facts import (
     Reasons,
     alike,
 )
-from gateway.merge.undo_lines import undone_text
+from gateway.merge.undo.lines import undone_text
 
 _MISSING: Any = object()
 _MOST_TRIES = 8

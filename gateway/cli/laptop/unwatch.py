@@ -2,7 +2,7 @@
 
 import argparse
 
-from gateway.cli.watch import follow_list
+from gateway.cli.laptop.watch import follow_list
 from gateway.failure import Failure
 from gateway.laptop.files import store
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from gateway.merge.attribution_facts import Fact, Mark, Place, Spot, Verb
+from gateway.merge.attribution.facts import Fact, Mark, Place, Spot, Verb
 
 COLLIDES = "it collides with a later change: "
 WRITTEN_AGAIN = "another has since written the same itself"

@@ -2,7 +2,7 @@
 
 import argparse
 
-from gateway.cli import suspend
+from gateway.cli.repair import suspend
 from gateway.service.operating import answer, operating
 from gateway.telemetry.logs import printable
 

@@ -3,7 +3,8 @@
 import argparse
 import sys
 
-from gateway.cli import entries, options, show
+from gateway.cli import entries, options
+from gateway.cli.look import show
 from gateway.config.private import canonical
 from gateway.ledger.journal import Query, Reader
 from gateway.operations.history.past import NOT_KEPT, Past, may_have_changed, revision_in

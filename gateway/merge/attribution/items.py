@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from gateway.merge.attribution_facts import Fact, Pool, Verb
-from gateway.merge.attribution_lines import Text
+from gateway.merge.attribution.facts import Fact, Pool, Verb
+from gateway.merge.attribution.lines import Text
 from gateway.merge.three_way import elements
 
 Path = tuple[str, ...]  # the names of the fields that lead to a part of an item

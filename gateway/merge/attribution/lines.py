@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import groupby, pairwise, takewhile
 
-from gateway.merge.attribution_facts import Edit, Fact, Mark, Place, Spot, Verb, with_forerunners
-from gateway.merge.attribution_matching import Line, common, match, read
+from gateway.merge.attribution.facts import Edit, Fact, Mark, Place, Spot, Verb, with_forerunners
+from gateway.merge.attribution.matching import Line, common, match, read
 from gateway.merge.outline import BOM, Heading
 
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import aclosing
 
 from gateway.cli import consent, entries, options
-from gateway.cli.readers import print_readers
+from gateway.cli.look.readers import print_readers
 from gateway.failure import Failure
 from gateway.ledger.journal import timestamp
 from gateway.service.operating import Perform, operating

@@ -2,7 +2,8 @@
 
 import argparse
 
-from gateway.cli import entries, options, show
+from gateway.cli import entries, options
+from gateway.cli.look import show
 from gateway.config.private import canonical
 from gateway.operations.blame.blame import blame
 from gateway.wire import jsontext

@@ -13,7 +13,8 @@ from gateway.authoring.drafting.tried import WARNING, Draft, Drafter
 from gateway.authoring.first_config import STORE, FirstConfig, recognise, require_new
 from gateway.authoring.probe.probe import RACES, Probe
 from gateway.authoring.tokens import new_token
-from gateway.cli import consent, options, probe
+from gateway.cli import consent, options
+from gateway.cli.authoring import probe
 from gateway.config.load import load
 from gateway.config.values import HostPort
 from gateway.failure import Failure

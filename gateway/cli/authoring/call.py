@@ -6,7 +6,7 @@ from gateway.authoring.client import connect, explained, first_contact
 from gateway.authoring.direct import only_reads
 from gateway.authoring.layout import layout
 from gateway.cli import consent, options
-from gateway.cli.probe import say
+from gateway.cli.authoring.probe import say
 from gateway.config.document import nearest
 from gateway.failure import Failure
 from gateway.telemetry import logs

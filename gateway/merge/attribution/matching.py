@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gateway.merge.alignment import Pair, kept, lines
-from gateway.merge.attribution_facts import Place
+from gateway.merge.attribution.facts import Place
 from gateway.merge.outline import BOM, bare, outline
 
 

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice, pairwise
 
-from gateway.merge.attribution_facts import Edit, Fact, Place, Spot, Verb, with_forerunners
-from gateway.merge.attribution_lines import Text, Weave, is_title
-from gateway.merge.attribution_matching import read
-from gateway.merge.undo_facts import (
+from gateway.merge.attribution.facts import Edit, Fact, Place, Spot, Verb, with_forerunners
+from gateway.merge.attribution.lines import Text, Weave, is_title
+from gateway.merge.attribution.matching import read
+from gateway.merge.undo.facts import (
     COLLIDES,
     IN_ITS_STEAD,
     MOST_COMPARED,

@@ -1,0 +1,3 @@
+"""Work on a config or a pack."""
+
+COMMANDS = ["probe", "explain", "call", "pin", "schema"]

@@ -1,0 +1,3 @@
+"""Back up, and share."""
+
+COMMANDS = ["export", "import"]

@@ -1,0 +1,3 @@
+"""See what happened."""
+
+COMMANDS = ["diff", "grep", "blame", "history", "show", "readers", "journal", "scan"]

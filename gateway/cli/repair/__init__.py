@@ -1,0 +1,3 @@
+"""Stop harm, and repair it."""
+
+COMMANDS = ["review", "suspend", "resume", "revert", "forget"]

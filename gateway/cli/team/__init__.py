@@ -1,0 +1,3 @@
+"""Run a gateway for a team."""
+
+COMMANDS = ["init", "check", "token", "serve"]

@@ -1,0 +1,1 @@
+"""Follows each line, element and value of an item through its versions."""

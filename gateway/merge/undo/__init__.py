@@ -1,0 +1,1 @@
+"""Works out what an item holds once some of its writes are undone, and checks that."""
