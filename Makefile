@@ -14,7 +14,7 @@ run: .venv/installed
 	$(BIN)/coherence-gateway demo
 
 test: tools
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 4 --dist worksteal
 
 test-servers: tools
 	tests/tools/install-servers

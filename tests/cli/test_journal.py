@@ -178,7 +178,7 @@ async def test_bad_input_names_its_cause(backend, redis_server, tmp_path):
     unused = write_config(tmp_path / "sqlite.yaml", stores)
     for arguments, message in (
         ([unused], "there is no ledger at"),
-        ([unused, "--since", "yesterday"], "--since: must be an age"),
+        ([unused, "--since", "whenever"], "--since: must be an age"),
         ([write_config(tmp_path / "redis.yaml", stores, ledger=down)], "cannot be reached"),
     ):
         done = await cli("journal", "-c", *arguments)

@@ -24,7 +24,8 @@ enforce()
 # Below the ports that the kernel hands out, and apart for each test process, so that a port
 # stays free between being chosen and being used, and while its server is restarted.
 _worker = os.environ.get("PYTEST_XDIST_WORKER")
-_ports = count(int(_worker[2:]) * 5000 if _worker else os.getpid() % 50 * 400)
+_share = 20000 // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 50))
+_ports = count(_share * (int(_worker[2:]) if _worker else os.getpid() % 50))
 
 
 def free_port():
