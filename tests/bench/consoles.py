@@ -103,8 +103,9 @@ def consoles(rig, options):
     admin = f"http://{yaml.safe_load(config.read_text())['admin']['listen']}"
 
     started, serving = time.monotonic(), gateway.cpu_seconds()
-    while (summary := ask(admin, "summary?since=7d"))["truncated"]:
-        pass
+    summary, recent = ask(admin, "summary?since=7d"), time.monotonic() - started
+    while summary["truncated"]:
+        summary = ask(admin, "summary?since=7d")
     first, serving = time.monotonic() - started, gateway.cpu_seconds() - serving
     if summary["writes"] != options.calls:
         raise SystemExit(f"the summary counts {summary['writes']} of {options.calls} writes")
@@ -113,10 +114,11 @@ def consoles(rig, options):
     counted, started = counting.cpu_seconds(), time.monotonic()
     ask(admin, "summary?since=7d")
     row = (
-        *(summary["writes"], f"{first:.1f}", f"{counted:.1f}", f"{serving:.2f}"),
+        *(summary["writes"], f"{recent:.1f}", f"{first:.1f}", f"{counted:.1f}", f"{serving:.2f}"),
         *(f"{(time.monotonic() - started) * 1000:.0f}", f"{counting.resident_mib():.0f}"),
     )
-    header = ["entries", "first s", "counting CPU s", "gateway CPU s", "again ms", "counting MiB"]
+    header = ["entries", "the newest, s", "all, s", "counting CPU s", "gateway CPU s"]
+    header += ["again ms", "counting MiB"]
     table("A summary of seven days", header, [row])
 
     alone, watched = write("no console", gateway), write("four consoles", gateway)

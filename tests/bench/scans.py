@@ -9,13 +9,17 @@ from pathlib import Path
 from statistics import median
 from urllib.request import Request, urlopen
 
+from playwright.sync_api import sync_playwright
+
+from gateway.admin.rights import sign_in_link
 from gateway.ledger.journal import timestamp
 from gateway.service import presence
+from tests.admin.console.browser import start_chromium
 from tests.bench.load import table
 from tests.stores.scan.scanning import save_graph
 from tests.support.gateways import server_memory, write_config
 from tests.support.operator import entity, graph
-from tests.support.processes import GATEWAY
+from tests.support.processes import GATEWAY, Processes
 
 FACTS = ("Deploys go out on Tuesday, after the stand-up.", "Owns the billing service.")
 
@@ -78,6 +82,7 @@ def _measured(rig, size, rounds, restore=True):
     times["`grep`"] = often(command, "grep", "desk 77")
     times["`grep --all-versions`"] = often(command, "grep", "desk 77", "--all-versions")
     times["A page of `/api/v1/items`, searched"] = often(api, f"items?store=team&text=7&at={start}")
+    times["The console's Memory page opens"] = median(_opened(rig, gateway, size, rounds))
     if restore:
         times["`export --git`"] = command("export", home / "export", "--git")
     (home / "memory.jsonl").unlink()
@@ -102,6 +107,20 @@ def _started(rig, home, store, settings):
             return config, process.pid
         time.sleep(0.05)
     raise SystemExit(f"the gateway is not ready:\n{(home / 'log').read_text()}")
+
+
+def _opened(rig, gateway, size, rounds):
+    """The seconds until a new tab of Chromium shows the list."""
+    link = f"{sign_in_link(gateway.admin_url, gateway.key)}&page=memory"
+    with Processes() as processes, sync_playwright() as playwright:
+        address = start_chromium(processes, rig.directory / "chromium")
+        browser = playwright.chromium.connect_over_cdp(address)
+        for _ in range(rounds):
+            with browser.new_page() as page:
+                began = time.perf_counter()
+                page.goto(link)
+                page.wait_for_function(f"() => document.body.innerText.includes('{size:,} items')")
+                yield time.perf_counter() - began
 
 
 def _read_graph(store, rounds):

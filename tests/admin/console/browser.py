@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.gateways import token_entry
+from tests.support.processes import free_port
 
 TOKENS = [
     token_entry("viewer"),
@@ -12,6 +13,22 @@ TOKENS = [
 ]
 ADMIN = {"listen": "127.0.0.1:0", "tokens": TOKENS}
 MARKUP = '<img src=x onerror="document.title=1">&amp; #a=b%41+'
+
+# Each of these would start a process of its own for every test.
+UNUSED = [
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "InitialWebUI", "WebUIReloadButton"),
+    *("PreloadTopChromeWebUI", "OptimizationGuideOnDeviceModel", "OptimizationHints"),
+    *("SpareRendererForSitePerProcess", "RenderDocument", "PaintHolding", "MediaRouter"),
+]
+FLAGS = [
+    *("--headless", "--no-sandbox", "--disable-gpu", "--disable-software-rasterizer"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    *("--disable-quic", "--disable-extensions", "--disable-default-apps", "--hide-scrollbars"),
+    *("--disable-back-forward-cache", "--disable-background-timer-throttling", "--no-first-run"),
+    *("--disable-renderer-backgrounding", "--disable-field-trial-config"),
+    f"--disable-features={','.join(UNUSED)}",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 # The lowest contrast, as WCAG defines it, of any text against all that lies behind it.
 CONTRAST = """() => {
@@ -33,6 +50,14 @@ CONTRAST = """() => {
 }"""
 
 expect.set_options(timeout=30_000)
+
+
+def start_chromium(processes, profile):
+    """Returns the address at which Playwright connects to it."""
+    port = free_port()
+    own = f"--remote-debugging-port={port}", f"--user-data-dir={profile}"
+    processes.start("chromium", *FLAGS, *own, "--no-startup-window", port=port)
+    return f"http://127.0.0.1:{port}"
 
 
 def rows(page, panel):

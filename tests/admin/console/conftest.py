@@ -6,37 +6,18 @@ import pytest
 from playwright.async_api import async_playwright
 
 from gateway.admin.rights import sign_in_link
-from tests.admin.console.browser import ADMIN
+from tests.admin.console.browser import ADMIN, start_chromium
 from tests.front.provider import Provider
 from tests.support.certificates import issue
 from tests.support.gateways import token
-from tests.support.processes import Processes, free_port
-
-# Each of these would start a process of its own for every test.
-UNUSED = [
-    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "InitialWebUI", "WebUIReloadButton"),
-    *("PreloadTopChromeWebUI", "OptimizationGuideOnDeviceModel", "OptimizationHints"),
-    *("SpareRendererForSitePerProcess", "RenderDocument", "PaintHolding", "MediaRouter"),
-]
-FLAGS = [
-    *("--headless", "--no-sandbox", "--disable-gpu", "--disable-software-rasterizer"),
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--disable-quic", "--disable-extensions", "--disable-default-apps", "--hide-scrollbars"),
-    *("--disable-back-forward-cache", "--disable-background-timer-throttling", "--no-first-run"),
-    *("--disable-renderer-backgrounding", "--disable-field-trial-config"),
-    f"--disable-features={','.join(UNUSED)}",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
+from tests.support.processes import Processes
 
 
 @pytest.fixture(scope="session")
 def chromium(tmp_path_factory):
     """The address of the one browser that all tests of this process share."""
-    port, profile = free_port(), tmp_path_factory.mktemp("chromium")
     with Processes() as started:
-        own = f"--remote-debugging-port={port}", f"--user-data-dir={profile}"
-        started.start("chromium", *FLAGS, *own, "--no-startup-window", port=port)
-        yield f"http://127.0.0.1:{port}"
+        yield start_chromium(started, tmp_path_factory.mktemp("chromium"))
 
 
 @pytest.fixture

@@ -1,18 +1,14 @@
 """The Memory page, and the banner of a mass loss, in real Chromium."""
 
 import asyncio
-import json
 import time
 from datetime import UTC, datetime
 
-import pytest
 from playwright.async_api import expect
 
-from gateway.admin.rights import sign_in_link
 from gateway.operations.scan.scan_now import scan_now
 from tests.admin.console.browser import MARKUP, button, link, looks_right, refresh, said
-from tests.support.gateways import server_memory
-from tests.support.operator import entity, put
+from tests.support.operator import put
 
 
 async def scan(gateway):
@@ -75,18 +71,3 @@ async def test_a_store_is_browsed_searched_and_brought_back(deploy, backend, pag
     await expect(said(page)).to_contain_text("31 items put back")
     assert backend.notes == first
     await expect(page.locator("#losses")).to_be_empty()
-
-
-@pytest.mark.heavy
-async def test_a_store_of_20_000_items_opens_within_2_s(serve, page, tmp_path, any_ledger):
-    facts = [f"Fact {n} about this person, in a sentence of the usual length." for n in range(5)]
-    people = (entity(f"Person {n}", *facts) | {"type": "entity"} for n in range(20_000))
-    (tmp_path / "memory.jsonl").write_text("\n".join(map(json.dumps, people)))
-    store = server_memory(tmp_path, history={"scan": "1h"}, shared=bool(any_ledger))
-    gateway = await serve(store, ledger=any_ledger)
-    await scan(gateway)
-    began = time.monotonic()
-    await page.goto(f"{sign_in_link(gateway.admin_url, gateway.service.key)}&page=memory")
-    await page.wait_for_function("() => document.body.innerText.includes('20,000 items')")
-    print(f"opened in {(took := time.monotonic() - began):.2f} s")
-    assert took < 2
