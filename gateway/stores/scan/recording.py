@@ -74,7 +74,7 @@ class Recorder:
         assert store.policy
         found = Snapshot({item.key: item for item in items})
         found, drifted = records.attributed(store.policy, view, found)
-        first, before = self._without_proof(found, drifted, view)
+        first, before = await self._without_proof(found, drifted, view)
         closings = drift.closings(store, view, found.items(), drifted)
         if first:
             entry = Entry(new_id(), store.name, None, None, Event.BASELINE, [], before=before)
@@ -89,7 +89,7 @@ class Recorder:
             gone = found.named[key].absent
             self.counts["removed" if gone else "changed" if was else "added"] += 1
 
-    def _without_proof(
+    async def _without_proof(
         self, found: Snapshot, drifted: Revisions, view: View
     ) -> tuple[list[Item], Revisions]:
         """Judge the items that no record shows to have drifted, and add to `drifted`.
@@ -98,17 +98,14 @@ class Recorder:
         """
         policy, history = self.store.policy, self.store.settings.history
         assert policy and history
-        basis, first = records.basis(policy, view.generation), []
+        basis, first, unkept = records.basis(policy, view.generation), [], []
         before: Revisions = {}
         for key, item in found.named.items():
             record, newest = view.records.get(slot(key)), self.newest.get(slot(key))
             keepable = item.present and item.size <= history.item
             if record and record.basis == basis and record.revision is not None:
-                # Its content may not be kept yet. A write since the start has seen to that.
-                unkept = keepable and newest != item.revision and record.tick <= self.start.tick
-                if unkept and key not in drifted:
-                    first.append(item)
-                    before[key] = item.revision
+                if keepable and newest != item.revision and key not in drifted:
+                    unkept.append(item)
             elif record and record.basis == basis:  # A write could not be read back.
                 first.append(item)
             elif self.settled and (keepable or newest):
@@ -117,4 +114,10 @@ class Recorder:
             elif item.present or newest:
                 first.append(item)
                 before |= {key: newest} if newest else {}
+        if unkept:  # `newest` lacks what was committed after it was read, also under an older tick.
+            wanted = [(slot(item.key), item.revision or "") for item in unkept]
+            bodies = await self.store.ledger.packed(self.store.name, wanted)
+            for item in (each for each, body in zip(unkept, bodies, strict=True) if not body):
+                first.append(item)
+                before[item.key] = item.revision
         return first, before

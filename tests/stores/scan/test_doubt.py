@@ -8,6 +8,7 @@ import pytest
 
 from gateway.config.settings import History
 from gateway.packs.scan import Scan
+from gateway.stores.scan import state
 from gateway.stores.scan.reach import Reach
 from gateway.stores.scan.reading import ScanFailed
 from tests.stores.scan.scanning import KEPT, drifts, save_graph, scanned
@@ -95,6 +96,21 @@ async def test_no_write_of_eight_busy_agents_is_taken_for_drift(
     assert await drifts(gateway) == []
 
 
+async def test_a_write_that_is_committed_as_a_scan_starts_is_no_baseline(
+    serve, backend, monkeypatch
+):
+    gateway = await serve(backend.store(policy=PAGED, **KEPT))
+    await scanned(gateway)
+    await put(gateway.alice, "a", "1")
+
+    async def before_that_commit(*_):
+        return {}
+
+    monkeypatch.setattr(state, "newest_revisions", before_that_commit)
+    assert await scanned(gateway) == (0, 0, 0, 0)
+    assert await gateway.outcomes() == ["applied"]
+
+
 async def test_a_server_that_lists_nothing_has_lost_nothing(serve, backend):
     backend.notes.update(a="1", b="2", z="3")
     gateway = await serve(backend.store(policy=PAGED, **KEPT))
@@ -104,13 +120,13 @@ async def test_a_server_that_lists_nothing_has_lost_nothing(serve, backend):
         backend.always["list_notes"] = lambda _, broken=broken: broken
         with pytest.raises(ScanFailed):
             await scanned(gateway)
-        [state] = (await gateway.api("scans"))["stores"]
-        assert "took nothing that it missed for deleted" in state["problem"]
+        [last] = (await gateway.api("scans"))["stores"]
+        assert "took nothing that it missed for deleted" in last["problem"]
     assert await drifts(gateway) == []
     del backend.always["list_notes"]
     assert await scanned(gateway) == (0, 0, 0, 1)
-    [state] = (await gateway.api("scans"))["stores"]
-    assert (state["items"], state["problem"], state["loss"]) == (2, None, None)
+    [last] = (await gateway.api("scans"))["stores"]
+    assert (last["items"], last["problem"], last["loss"]) == (2, None, None)
 
 
 async def test_replicas_record_a_loss_once_and_tell_each_agent_once(serve, backend, shared_redis):
