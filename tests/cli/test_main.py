@@ -4,6 +4,7 @@ import hashlib
 import re
 import socket
 import sys
+import zipfile
 
 import pytest
 
@@ -58,6 +59,17 @@ async def test_token_new_prints_a_token_and_the_line_that_admits_it(name, tmp_pa
     assert (entry.principal, entry.sha256) == (name, hashlib.sha256(token.encode()).hexdigest())
 
 
+async def test_a_wheel_has_the_packs_and_every_other_file(tmp_path):
+    done = await run(ROOT / ".venv/bin/uv", "build", "--out-dir", tmp_path, ROOT)
+    assert done.returncode == 0, done.stderr
+    with zipfile.ZipFile(*tmp_path.glob("*.whl")) as wheel:
+        names = set(wheel.namelist())
+    files = (path for path in (ROOT / "gateway").rglob("*.*") if path.suffix != ".pyc")
+    assert {str(path.relative_to(ROOT)) for path in files} - names == set()
+    assert {f"gateway/policies/{name}.yaml" for name in shipped()} - names == set()
+
+
+@pytest.mark.heavy
 async def test_a_wheel_works_away_from_the_checkout(tmp_path):
     uv, python = ROOT / ".venv/bin/uv", tmp_path / "env/bin/python"
     for step in (
@@ -78,10 +90,6 @@ async def test_a_wheel_works_away_from_the_checkout(tmp_path):
     ):
         done = await run(uv, *step, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
-    (package,) = tmp_path.glob("env/lib/*/site-packages/gateway")
-    assert {path.stem for path in package.glob("policies/*.yaml")} == shipped().keys()
-    data = (p for p in (ROOT / "gateway").rglob("*.*") if p.suffix not in (".py", ".pyc"))
-    assert [p for p in data if not (package / p.relative_to(ROOT / "gateway")).exists()] == []
 
     command = python.with_name("coherence-gateway")
     write_config(tmp_path / "gateway.yaml", {"team": server_memory(tmp_path)})

@@ -12,6 +12,7 @@ TOKENS = [
     token_entry("ops", may=["content", "operate"]),
 ]
 ADMIN = {"listen": "127.0.0.1:0", "tokens": TOKENS}
+ALONE, REPLICATED = "SQLite", "two Redis replicas with JWTs"
 MARKUP = '<img src=x onerror="document.title=1">&amp; #a=b%41+'
 
 # Each of these would start a process of its own for every test.

@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import async_playwright
 
 from gateway.admin.rights import sign_in_link
-from tests.admin.console.browser import ADMIN, start_chromium
+from tests.admin.console.browser import ADMIN, ALONE, REPLICATED, start_chromium
 from tests.front.provider import Provider
 from tests.support.certificates import issue
 from tests.support.gateways import token
@@ -46,7 +46,7 @@ async def page(chromium):
     assert not faults
 
 
-@pytest.fixture(params=["SQLite", "two Redis replicas with JWTs"])
+@pytest.fixture(params=[ALONE, pytest.param(REPLICATED, marks=pytest.mark.heavy)])
 async def deploy(request, serve, tmp_path):
     """`await deploy(page, store)` gives the `replicas`, `agent(name)`, and ops's sign-in `link`."""
 
@@ -72,7 +72,7 @@ async def deploy(request, serve, tmp_path):
         return replicas, lambda name: provider.agent(next(for_agents), sub=name)
 
     async def start(page, store):
-        replicas, agent = await (alone if request.param == "SQLite" else replicated)(page, store)
+        replicas, agent = await (alone if request.param == ALONE else replicated)(page, store)
         link = sign_in_link(replicas[0].admin_url, token("ops"))
         return SimpleNamespace(replicas=replicas, agent=agent, link=link)
 

@@ -3,11 +3,14 @@
 import asyncio
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from gateway.admin.rights import sign_in_link
 from tests.admin.console.browser import (
+    ALONE,
     MARKUP,
+    REPLICATED,
     button,
     cells,
     link,
@@ -33,6 +36,7 @@ def hold_the_next(backend, tool):
     return go_on
 
 
+@pytest.mark.parametrize("deploy", [ALONE, REPLICATED], indirect=True)
 async def test_an_agent_is_stopped_and_reverted(deploy, backend, page):
     site = await deploy(page, backend.store(history={"reads": "1d"}))
     agent = site.agent
