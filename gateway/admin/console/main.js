@@ -2,10 +2,10 @@
 
 import { signIn } from "./frame/operator.js";
 import { followFilters } from "./journal/filters.js";
-import { byId } from "./shared/dom.js";
-import { keepFresh, redraw } from "./shared/feeds.js";
-import { choosePlace } from "./shared/place.js";
-import { elsewhere, go, page, since, view } from "./shared/view.js";
+import { byId } from "./common/dom.js";
+import { keepFresh, redraw } from "./common/feeds.js";
+import { choosePlace } from "./common/place.js";
+import { elsewhere, go, page, since, view } from "./common/view.js";
 import "./frame/stores.js";
 import "./frame/loss.js";
 import "./overview/overview.js";

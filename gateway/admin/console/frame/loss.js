@@ -1,12 +1,12 @@
 // The banner for a store that has lost most of its items.
 
 import { bringBack } from "../revert/dialog.js";
-import { button, byId, h } from "../shared/dom.js";
-import { feed } from "../shared/feeds.js";
-import { count, moment } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { chosen } from "../shared/text.js";
-import { elsewhere } from "../shared/view.js";
+import { button, byId, h } from "../common/dom.js";
+import { feed } from "../common/feeds.js";
+import { count, moment } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { chosen } from "../common/text.js";
+import { elsewhere } from "../common/view.js";
 import { lacking, may } from "./operator.js";
 
 function banner({ store, loss: { at, lost, had } }) {

@@ -1,10 +1,10 @@
 // Who is at the console: the sign-in page, and what the operator may do.
 
-import { Failure, get } from "../shared/api.js";
-import { byId, h, muted } from "../shared/dom.js";
-import { feed } from "../shared/feeds.js";
-import { show } from "../shared/patch.js";
-import { chosen } from "../shared/text.js";
+import { Failure, get } from "../common/api.js";
+import { byId, h, muted } from "../common/dom.js";
+import { feed } from "../common/feeds.js";
+import { show } from "../common/patch.js";
+import { chosen } from "../common/text.js";
 import { borrowToken, dropToken, keepToken, offeredToken, signOut, token } from "./token.js";
 
 const PATIENCE_MS = 5000;

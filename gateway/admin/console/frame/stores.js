@@ -1,11 +1,11 @@
 // Each store's health and mode, and who may do what. It is also how a silent gateway is noticed.
 
-import { badge, byId, empty, h, joined, muted, notice, table } from "../shared/dom.js";
-import { feed, isPaused } from "../shared/feeds.js";
-import { count, plural } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { chosen, prose } from "../shared/text.js";
-import { elsewhere, page, view } from "../shared/view.js";
+import { badge, byId, empty, h, joined, muted, notice, table } from "../common/dom.js";
+import { feed, isPaused } from "../common/feeds.js";
+import { count, plural } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { chosen, prose } from "../common/text.js";
+import { elsewhere, page, view } from "../common/view.js";
 import { may } from "./operator.js";
 
 const PATIENCE_MS = 3000;

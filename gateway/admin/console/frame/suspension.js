@@ -1,12 +1,12 @@
 // Who is suspended, and the button that changes it.
 
 import { byWhom, newestActions } from "../journal/actions.js";
-import { post } from "../shared/api.js";
-import { button, byId, h, joined, muted, notice } from "../shared/dom.js";
-import { feed, redraw, refreshAll } from "../shared/feeds.js";
-import { show } from "../shared/patch.js";
-import { chosen } from "../shared/text.js";
-import { page, principalLink } from "../shared/view.js";
+import { post } from "../common/api.js";
+import { button, byId, h, joined, muted, notice } from "../common/dom.js";
+import { feed, redraw, refreshAll } from "../common/feeds.js";
+import { show } from "../common/patch.js";
+import { chosen } from "../common/text.js";
+import { page, principalLink } from "../common/view.js";
 
 const PATIENCE_MS = 15_000;
 let last = null; // what came of the last press: its `principal` and `action`, and `known` or a `problem`

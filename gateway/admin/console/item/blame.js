@@ -1,9 +1,9 @@
 // An item's lines, each beside who wrote it.
 
-import { h, joined, muted } from "../shared/dom.js";
-import { moment, plural } from "../shared/format.js";
-import { chosen, prose } from "../shared/text.js";
-import { principalLink } from "../shared/view.js";
+import { h, joined, muted } from "../common/dom.js";
+import { moment, plural } from "../common/format.js";
+import { chosen, prose } from "../common/text.js";
+import { principalLink } from "../common/view.js";
 
 const MOST_LINES = 2000, MOST_CHARACTERS = 100_000; // More could take seconds to lay out.
 

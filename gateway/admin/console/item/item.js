@@ -8,14 +8,14 @@ import { outcomeFilter, paged, paging, restAfterSearch } from "../journal/filter
 import { readerList } from "../journal/readers.js";
 import { timeline } from "../journal/timeline.js";
 import { revertButton } from "../revert/dialog.js";
-import { content } from "../shared/content.js";
-import { badge, byId, empty, h, muted, remark } from "../shared/dom.js";
-import { feed, panels } from "../shared/feeds.js";
-import { moment, sentence } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { endIn, instant } from "../shared/period.js";
-import { chosen } from "../shared/text.js";
-import { address, elsewhere, page, view } from "../shared/view.js";
+import { content } from "../common/content.js";
+import { badge, byId, empty, h, muted, remark } from "../common/dom.js";
+import { feed, panels } from "../common/feeds.js";
+import { moment, sentence } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { endIn, instant } from "../common/period.js";
+import { chosen } from "../common/text.js";
+import { address, elsewhere, page, view } from "../common/view.js";
 import { blame } from "./blame.js";
 
 const SEARCHED = 100;

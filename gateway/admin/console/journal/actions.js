@@ -1,10 +1,10 @@
 // What operators have done, from the journal: who reverted what, and which writes stand undone.
 
-import { badge, h, muted } from "../shared/dom.js";
-import { detailOf, feed } from "../shared/feeds.js";
-import { count, moment, plural } from "../shared/format.js";
-import { chosen } from "../shared/text.js";
-import { page, principalLink, revertLink } from "../shared/view.js";
+import { badge, h, muted } from "../common/dom.js";
+import { detailOf, feed } from "../common/feeds.js";
+import { count, moment, plural } from "../common/format.js";
+import { chosen } from "../common/text.js";
+import { page, principalLink, revertLink } from "../common/view.js";
 
 const LISTED = 5;
 

@@ -2,9 +2,9 @@
 
 import { may } from "../frame/operator.js";
 import { hasHistory } from "../frame/stores.js";
-import { diff } from "../shared/content.js";
-import { h } from "../shared/dom.js";
-import { detailOf } from "../shared/feeds.js";
+import { diff } from "../common/content.js";
+import { h } from "../common/dom.js";
+import { detailOf } from "../common/feeds.js";
 
 /** Undefined if it is not known. */
 export const revisionOf = (revisions, key) => (Object.hasOwn(revisions ?? {}, key) ? (revisions[key] ?? "absent") : undefined);

@@ -1,11 +1,11 @@
 // A conflict: what its author tried, beside the change that it lost to.
 
-import { fields } from "../shared/content.js";
-import { h } from "../shared/dom.js";
-import { detailOf } from "../shared/feeds.js";
-import { moment } from "../shared/format.js";
-import { chosen } from "../shared/text.js";
-import { keyLink } from "../shared/view.js";
+import { fields } from "../common/content.js";
+import { h } from "../common/dom.js";
+import { detailOf } from "../common/feeds.js";
+import { moment } from "../common/format.js";
+import { chosen } from "../common/text.js";
+import { keyLink } from "../common/view.js";
 import { change, changed, loaded, showsContent } from "./change.js";
 
 const SEARCHED = 20;

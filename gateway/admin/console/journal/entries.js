@@ -1,9 +1,9 @@
 // Journal entries, as rows.
 
-import { badge, h, joined, muted, table } from "../shared/dom.js";
-import { clock, count, moment, outcome, plural } from "../shared/format.js";
-import { chosen } from "../shared/text.js";
-import { address, keyLink, principalLink, revertLink } from "../shared/view.js";
+import { badge, h, joined, muted, table } from "../common/dom.js";
+import { clock, count, moment, outcome, plural } from "../common/format.js";
+import { chosen } from "../common/text.js";
+import { address, keyLink, principalLink, revertLink } from "../common/view.js";
 
 const KEYS_SHOWN = 3;
 const NO_STORE = "*";

@@ -1,10 +1,10 @@
 // The forms that narrow a list, and the list's pages. All of it is in the address.
 
-import { empty, h, muted } from "../shared/dom.js";
-import { TONES } from "../shared/format.js";
-import { instant } from "../shared/period.js";
-import { spell, unspell } from "../shared/text.js";
-import { address, go, view } from "../shared/view.js";
+import { empty, h, muted } from "../common/dom.js";
+import { TONES } from "../common/format.js";
+import { instant } from "../common/period.js";
+import { spell, unspell } from "../common/text.js";
+import { address, go, view } from "../common/view.js";
 
 const PAGE = 25;
 // These are more than an outcome: observe mode lets a conflict through, and a merge is `applied`.

@@ -1,9 +1,9 @@
 // Who was given an item, or what a revert undoes.
 
-import { badge, h, joined, muted } from "../shared/dom.js";
-import { count, moment, sentence } from "../shared/format.js";
-import { chosen } from "../shared/text.js";
-import { principalLink } from "../shared/view.js";
+import { badge, h, joined, muted } from "../common/dom.js";
+import { count, moment, sentence } from "../common/format.js";
+import { chosen } from "../common/text.js";
+import { principalLink } from "../common/view.js";
 
 const KEYS_SHOWN = 3;
 

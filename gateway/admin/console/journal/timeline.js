@@ -3,10 +3,10 @@
 import { may } from "../frame/operator.js";
 import { hasHistory } from "../frame/stores.js";
 import { revertButton } from "../revert/dialog.js";
-import { h, muted } from "../shared/dom.js";
-import { count, moment, TONES } from "../shared/format.js";
-import { chosen } from "../shared/text.js";
-import { keyLink } from "../shared/view.js";
+import { h, muted } from "../common/dom.js";
+import { count, moment, TONES } from "../common/format.js";
+import { chosen } from "../common/text.js";
+import { keyLink } from "../common/view.js";
 import { undoneMarks } from "./actions.js";
 import { change, changed, revisionOf } from "./change.js";
 import { conflict } from "./conflict.js";

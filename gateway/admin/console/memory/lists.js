@@ -1,12 +1,12 @@
 // A store's items, and its changes.
 
 import { pager } from "../journal/filters.js";
-import { diff } from "../shared/content.js";
-import { badge, empty, h, joined, muted, remark } from "../shared/dom.js";
-import { count, moment, plural } from "../shared/format.js";
-import { endIn, instant, periodInWords } from "../shared/period.js";
-import { prose } from "../shared/text.js";
-import { keyLink, principalLink, view } from "../shared/view.js";
+import { diff } from "../common/content.js";
+import { badge, empty, h, joined, muted, remark } from "../common/dom.js";
+import { count, moment, plural } from "../common/format.js";
+import { endIn, instant, periodInWords } from "../common/period.js";
+import { prose } from "../common/text.js";
+import { keyLink, principalLink, view } from "../common/view.js";
 
 const LINES_SHOWN = 3;
 const TONES = { added: "good", changed: "calm", removed: "bad" };

@@ -1,9 +1,9 @@
 // The conflict rate over time, above the writes that it is a share of.
 
-import { byId, empty, svg } from "../shared/dom.js";
-import { clock, count, day, percent, plural } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { go } from "../shared/view.js";
+import { byId, empty, svg } from "../common/dom.js";
+import { clock, count, day, percent, plural } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { go } from "../common/view.js";
 
 const LEFT = 54, RIGHT = 16, TOP = 14, BOTTOM = 26, VOLUME = 44, GAP = 20;
 const CEILINGS = [0.04, 0.08, 0.2, 0.4, 0.6, 0.8, 1];

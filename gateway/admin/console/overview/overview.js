@@ -1,17 +1,17 @@
 // The first page: the period's figures, who was turned away, and the journal.
 
 import { showChart } from "./chart.js";
-import { badge, byId, empty, muted, notice, table } from "../shared/dom.js";
+import { badge, byId, empty, muted, notice, table } from "../common/dom.js";
 import { entryTable } from "../journal/entries.js";
-import { feed, panels } from "../shared/feeds.js";
+import { feed, panels } from "../common/feeds.js";
 import { outcomeFilter, paged, paging, restAfterSearch } from "../journal/filters.js";
-import { count, moment } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { backwards, endIn, from } from "../shared/period.js";
+import { count, moment } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { backwards, endIn, from } from "../common/period.js";
 import { figures, keys, pairs, principals } from "./summary.js";
 import { suspended } from "../frame/suspension.js";
-import { chosen } from "../shared/text.js";
-import { page, principalLink, since, view } from "../shared/view.js";
+import { chosen } from "../common/text.js";
+import { page, principalLink, since, view } from "../common/view.js";
 
 const here = () => page() === "overview";
 

@@ -1,8 +1,8 @@
 // The panels that /api/v1/summary fills.
 
-import { badge, bar, empty, h, muted, table } from "../shared/dom.js";
-import { ago, count, percent, plural } from "../shared/format.js";
-import { keyLink, principalLink } from "../shared/view.js";
+import { badge, bar, empty, h, muted, table } from "../common/dom.js";
+import { ago, count, percent, plural } from "../common/format.js";
+import { keyLink, principalLink } from "../common/view.js";
 
 export function figures({ writes, conflicts, observed, merged, outcomes }) {
   const { applied = 0, drift = 0, unknown = 0, not_applied: lost = 0, partial = 0 } = outcomes;

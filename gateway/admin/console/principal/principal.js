@@ -7,12 +7,12 @@ import { reverts } from "../journal/actions.js";
 import { applyFilters, outcomeFilter, paged, paging, restAfterSearch } from "../journal/filters.js";
 import { timeline } from "../journal/timeline.js";
 import { preview } from "../revert/dialog.js";
-import { badge, button, byId, empty, h, joined } from "../shared/dom.js";
-import { feed, panels } from "../shared/feeds.js";
-import { show } from "../shared/patch.js";
-import { backwards, period, periodInWords } from "../shared/period.js";
-import { chosen } from "../shared/text.js";
-import { address, page, view } from "../shared/view.js";
+import { badge, button, byId, empty, h, joined } from "../common/dom.js";
+import { feed, panels } from "../common/feeds.js";
+import { show } from "../common/patch.js";
+import { backwards, period, periodInWords } from "../common/period.js";
+import { chosen } from "../common/text.js";
+import { address, page, view } from "../common/view.js";
 import { refusals } from "./refusals.js";
 
 const CONFLICTS_SHOWN = 5, REFUSALS_READ = 200;

@@ -1,10 +1,10 @@
 // A principal's calls that wrote nothing. They stand apart, so that they cannot bury its changes.
 
 import { detail, verdict } from "../journal/entries.js";
-import { h, muted, remark, table } from "../shared/dom.js";
-import { count, moment } from "../shared/format.js";
-import { chosen } from "../shared/text.js";
-import { address, keyLink } from "../shared/view.js";
+import { h, muted, remark, table } from "../common/dom.js";
+import { count, moment } from "../common/format.js";
+import { chosen } from "../common/text.js";
+import { address, keyLink } from "../common/view.js";
 
 const KEYS_SHOWN = 3;
 

@@ -2,15 +2,15 @@
 
 import { may } from "../frame/operator.js";
 import { readerList } from "../journal/readers.js";
-import { Failure, stream } from "../shared/api.js";
-import { diff } from "../shared/content.js";
-import { badge, button, byId, h, muted, nodes, remark } from "../shared/dom.js";
-import { refreshAll } from "../shared/feeds.js";
-import { count, moment, plural, sentence } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { instant } from "../shared/period.js";
-import { chosen } from "../shared/text.js";
-import { keyLink, revertLink } from "../shared/view.js";
+import { Failure, stream } from "../common/api.js";
+import { diff } from "../common/content.js";
+import { badge, button, byId, h, muted, nodes, remark } from "../common/dom.js";
+import { refreshAll } from "../common/feeds.js";
+import { count, moment, plural, sentence } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { instant } from "../common/period.js";
+import { chosen } from "../common/text.js";
+import { keyLink, revertLink } from "../common/view.js";
 import { finish, stop, tally, watch } from "./progress.js";
 
 const dialog = byId("revert"), progress = byId("revert-progress"), both = byId("revert-both");

@@ -1,12 +1,12 @@
 // The reverts that this tab has started. Each is on every page, also after a reload, until it is dismissed.
 
-import { post } from "../shared/api.js";
-import { button, byId, h } from "../shared/dom.js";
-import { detailOf, feed, redraw } from "../shared/feeds.js";
-import { count, plural, sentence } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { chosen } from "../shared/text.js";
-import { revertLink } from "../shared/view.js";
+import { post } from "../common/api.js";
+import { button, byId, h } from "../common/dom.js";
+import { detailOf, feed, redraw } from "../common/feeds.js";
+import { count, plural, sentence } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { chosen } from "../common/text.js";
+import { revertLink } from "../common/view.js";
 
 const TRIES = 10; // Only the replica that runs a revert can stop it.
 const AGAIN_MS = 2000;

@@ -4,12 +4,12 @@ import { may } from "../frame/operator.js";
 import { byWhom } from "../journal/actions.js";
 import { paged, paging } from "../journal/filters.js";
 import { timeline } from "../journal/timeline.js";
-import { button, byId, h, muted, notice, remark } from "../shared/dom.js";
-import { feed, panels } from "../shared/feeds.js";
-import { count } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { chosen } from "../shared/text.js";
-import { keyLink, page, principalLink, view } from "../shared/view.js";
+import { button, byId, h, muted, notice, remark } from "../common/dom.js";
+import { feed, panels } from "../common/feeds.js";
+import { count } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { chosen } from "../common/text.js";
+import { keyLink, page, principalLink, view } from "../common/view.js";
 import { revertButton } from "./dialog.js";
 import { standing, stop } from "./progress.js";
 

@@ -1,9 +1,9 @@
 // The dialog in which an operator confirms an approval, or gives a rejection its reason.
 
-import { post } from "../shared/api.js";
-import { byId, h, muted } from "../shared/dom.js";
-import { count, plural } from "../shared/format.js";
-import { chosen } from "../shared/text.js";
+import { post } from "../common/api.js";
+import { byId, h, muted } from "../common/dom.js";
+import { count, plural } from "../common/format.js";
+import { chosen } from "../common/text.js";
 
 const dialog = byId("decision"), form = byId("decision-form"), { reason, confirm } = form.elements;
 

@@ -1,11 +1,11 @@
 // One held write: who made it, and what approving it would do to the present.
 
 import { loaded } from "../journal/change.js";
-import { content, diff, fields } from "../shared/content.js";
-import { badge, h, muted, notice } from "../shared/dom.js";
-import { count, moment, plural, sentence } from "../shared/format.js";
-import { chosen } from "../shared/text.js";
-import { keyLink, principalLink } from "../shared/view.js";
+import { content, diff, fields } from "../common/content.js";
+import { badge, h, muted, notice } from "../common/dom.js";
+import { count, moment, plural, sentence } from "../common/format.js";
+import { chosen } from "../common/text.js";
+import { keyLink, principalLink } from "../common/view.js";
 
 const ITEMS_OPEN = 20;
 

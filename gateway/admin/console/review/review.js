@@ -1,11 +1,11 @@
 // The Review page: the queue of held writes. Its length is on every page.
 
 import { lacking, may } from "../frame/operator.js";
-import { badge, button, byId, empty, h, muted, remark } from "../shared/dom.js";
-import { detailOf, feed, isPaused, redraw, refreshAll } from "../shared/feeds.js";
-import { count, plural } from "../shared/format.js";
-import { show } from "../shared/patch.js";
-import { page } from "../shared/view.js";
+import { badge, button, byId, empty, h, muted, remark } from "../common/dom.js";
+import { detailOf, feed, isPaused, redraw, refreshAll } from "../common/feeds.js";
+import { count, plural } from "../common/format.js";
+import { show } from "../common/patch.js";
+import { page } from "../common/view.js";
 import { decide } from "./decision.js";
 import { effect, facts, heading, keysOnly, verdict } from "./hold.js";
 
