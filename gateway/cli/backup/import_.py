@@ -37,7 +37,7 @@ async def run(args: argparse.Namespace) -> int:
             await answer(perform, "scan", {"store": args.store})
         async with entries.opened(args.config, args.store) as (config, journal):
             base = Base(args.directory, config, args.store, await LastScan.of(journal, args.store))
-        items = [_offered(export, key, base.items) for key in export.lines]
+        items = [_offered(export, key, base.about(key)) for key in export.lines]
         offer = {"store": args.store, "source": export.heading.store, "items": items}
         rows: dict[str, Json] = {}
         await _gather(perform, offer | {"dryRun": True}, rows)
@@ -104,7 +104,7 @@ def _remember(export: Export, base: Base, rows: dict[str, Json]) -> None:
     done = (key for key, row in rows.items() if row["state"] not in ("pending", "left"))
     try:
         with privately():
-            base.save({key: export.contents.get(key) for key in done})
+            base.save({key: export.contents.get(key) for key in done}, export.lines)
     except Failure as error:  # A backup may be on a disk that is read-only.
         print(printable(f"Note: the import is not noted in the export: {error}"), file=sys.stderr)
 

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -138,19 +138,27 @@ class Base:
         self.source = digest([store, scan.first or [socket.gethostname(), str(config.base)]], 8)
         self._directory, self._path = directory, directory / BASES / f"{self.source}.json"
         self.items: Json | None = None  # contents, by key
+        self._unknown: set[str] = set()  # keys that every run in this copy has left
         try:
-            self.items = dict(jsontext.loads(self._path.read_bytes(), 256)["items"])
+            saved = jsontext.loads(self._path.read_bytes(), 256)
+            self.items, self._unknown = dict(saved["items"]), set(saved.get("unknown", ()))
         except FileNotFoundError:
             pass
         except (OSError, ValueError, KeyError, TypeError):
             raise Failure(f"{self._path} is damaged; delete it, and run this again") from None
 
-    def save(self, seen: Json) -> None:
-        """`seen` has contents by key, and None for an item that is not in the export."""
+    def about(self, key: str) -> Json | None:
+        """`items`, unless this item still stands as in a new copy."""
+        return None if key in self._unknown else self.items
+
+    def save(self, seen: Json, keys: Iterable[str]) -> None:
+        """`seen` has contents by key, and None for no item. `keys` are all in the export."""
+        unknown = {key for key in keys if self.about(key) is None} - seen.keys()
         items = {k: each for k, each in ((self.items or {}) | seen).items() if each is not None}
         _replace(self._directory, self._path.with_name(".gitignore"), b"*\n")
-        _replace(self._directory, self._path, jsontext.dumps({"items": items}))
-        self.items = items
+        saved = jsontext.dumps({"items": items, "unknown": sorted(unknown)})
+        _replace(self._directory, self._path, saved)
+        self.items, self._unknown = items, unknown
 
 
 @contextmanager

@@ -125,7 +125,7 @@ class _Update:
                 await self._decide(key, version)
 
     async def _decide(self, key: str, version: Version | None) -> None:
-        export, base = self._export, self.base.items
+        export, base = self._export, self.base.about(key)
         ours, theirs = version and version.content, export.contents.get(key)
         line = export.lines.get(key)
         if line:
@@ -148,8 +148,8 @@ class _Update:
 
     async def _was_seen(self, line: Line, version: Version | None, theirs: Any) -> bool:
         """Whether the store has had what the export holds, and so has changed it knowingly."""
-        if self.base.items is not None:
-            return self._same(version, theirs, self.base.items.get(line.key))
+        if (base := self.base.about(line.key)) is not None:
+            return self._same(version, theirs, base.get(line.key))
         if theirs is None:
             return False
         wanted = [(line.key, revision(self._store, line.key, theirs))]
@@ -213,5 +213,5 @@ class _Update:
         export.write(MANIFEST, manifest.written(export.heading, listed))
         for key in self.result.removed:
             export.remove(self._files[key])
-        self.base.save(self._seen)
+        self.base.save(self._seen, export.lines)
         return [file for key, file in self._files.items() if key not in self._untouchable]

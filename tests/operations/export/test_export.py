@@ -21,16 +21,22 @@ class Side:
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout + done.stderr
 
-    async def git(self, *arguments):
+    async def git(self, *arguments, status=0):
         own = ("-c", "user.name=person", "-c", "user.email=", "-c", "pull.rebase=false")
         done = await run("git", "-C", self.checkout, *own, *arguments)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
         return done.stdout.splitlines()
 
     async def sync(self, other):
         await self.command("export", "--git")
         await self.git("pull", "--no-edit", other.checkout, "main")
         await self.command("import", "--yes")
+
+    def delete(self, key, ending=".json"):
+        """In the export, by hand."""
+        manifest, start = self.checkout / "manifest.jsonl", f'{{"key":"{key}",'
+        manifest.write_text(manifest.read_text().replace(start, f'{start}"deleted":true,'))
+        (self.checkout / f"items/{key}{ending}").unlink()
 
     async def add(self, name, text, agent="alice"):
         added = [{"entityName": name, "contents": [text]}]
@@ -167,3 +173,26 @@ async def test_a_damaged_export_is_refused_by_name_and_deletes_nothing(side, tmp
     assert "2 imported, 2 the same, 0 left" in await one.command("import", "--yes")
     assert graph(one.home)[0] == held[0] | {"ann": ("person", ["edited"]), "di": ("person", ["d"])}
     assert (await one.gateway.outcomes())[-1] == "imported"
+
+
+async def test_a_new_copy_keeps_what_its_first_run_left_for_the_next(side):
+    one = await side("one", a_graph)
+    save_graph(one.home, [entity("ann", "a"), entity("bo", "b"), entity("cy", "c")])
+    await one.command("export")
+    shutil.rmtree(one.checkout / ".bases")
+    (one.checkout / "items/ann.json").write_text(json.dumps(entity("ann", "edited")))
+    one.delete("cy")
+    for _ in range(2):
+        assert "0 written, 0 removed, 2 left" in await one.command("export", status=1)
+    await one.command("import", "--yes")
+    assert graph(one.home)[0] == {"ann": ("person", ["edited"]), "bo": ("person", ["b"])}
+
+
+async def test_a_deletion_that_was_left_is_left_again(side):
+    one = await side("one", some_files)
+    (one.home / "root/plan.md").write_text("a\n")
+    await one.command("export")
+    shutil.rmtree(one.checkout / ".bases")
+    one.delete("plan.md", ending="")
+    for _ in range(2):
+        assert "do that by hand" in await one.command("import", "--yes", status=1)
