@@ -26,29 +26,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(args: argparse.Namespace) -> int:
-    current = args.at is not None or await _scanned(args.config, args.store)
+    unread = {} if args.at is not None else await _scan(args.config, args.store)
     async with entries.opened(args.config, args.store) as (config, journal):
         done = await export(config, journal, args.store, args.directory, args.at, args.git)
-    for key, why in done.left.items():
+    left = (unread or {}) | done.left
+    for key, why in left.items():
         print(printable(f"left: {key}: {why}"))
-    said = f"{len(done.written):,} written, {len(done.removed):,} removed, {len(done.left):,} left"
+    said = f"{len(done.written):,} written, {len(done.removed):,} removed, {len(left):,} left"
     commits = f"; {done.commits:,} commit{'s' * (done.commits != 1)}" if args.git else ""
     print(printable(f"{args.directory}: {said}{commits}."))
     if done.to_import:
         print(f"{done.to_import:,} changed only in the export, and stay; `import` brings them in.")
     sys.stdout.flush()
     entries.print_knowledge(done.holdings.scan.at, done.holdings.gaps)
-    return int(bool(done.left) or not current)
+    too_large = args.at is None and done.holdings.scan.too_large
+    return int(bool(left or too_large) or unread is None)
 
 
-async def _scanned(file: Path, store: str) -> bool:
-    """A backup of what is known is better than none, so a scan that fails does not stop it."""
+async def _scan(file: Path, store: str) -> dict[str, str] | None:
+    """Why each item or folder could not be read; or None if the scan failed.
+
+    A backup of what is known is better than none, so neither stops it.
+    """
     if not can_scan(load(file), store):
-        return True
+        return {}
     try:
         async with operating(file, store) as perform:
-            await answer(perform, "scan", {"store": store})
+            found = await answer(perform, "scan", {"store": store})
     except (Failure, LedgerUnusable) as error:
         print(printable(redacted(f"The store was not scanned first: {error}")), file=sys.stderr)
-        return False
-    return True
+        return None
+    return {key: f"it was not read: {why}" for key, why in found["unreadable"].items()}

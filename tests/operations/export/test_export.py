@@ -196,3 +196,15 @@ async def test_a_deletion_that_was_left_is_left_again(side):
     one.delete("plan.md", ending="")
     for _ in range(2):
         assert "do that by hand" in await one.command("import", "--yes", status=1)
+
+
+async def test_an_export_that_lacks_an_item_is_no_success(side):
+    one = await side("one", lambda home: server_filesystem(home / "root", history={"item": 2000}))
+    (one.home / "root/plan.md").write_text("a\n")
+    await one.command("export")
+    (one.home / "root/plan.md").write_text("a\n" * 2000)
+    assert "exceed `history.item`" in await one.command("export", status=1)
+    (one.home / "root/plan.md").unlink()
+    (one.home / "root/plan.md").symlink_to("plan.md")
+    assert "left: plan.md: " in await one.command("export", status=1)
+    assert (one.checkout / "items/plan.md").read_text() == "a\n"
