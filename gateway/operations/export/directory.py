@@ -35,6 +35,7 @@ class Export:
     contents: Json = field(default_factory=dict)
     missing: set[str] = field(default_factory=set)
     damaged: dict[str, str] = field(default_factory=dict)  # why
+    unlisted: set[str] = field(default_factory=set)  # has a file, and no line in the manifest
     _bytes: int = 0
 
     @classmethod
@@ -56,6 +57,7 @@ class Export:
             if "~" in file or file.endswith(_LEFTOVERS) or key in by_key or not is_safe(file):
                 raise Failure(f"{directory / file} is not in the manifest; remove or rename it")
             by_key[key] = [Line(key=key, file=file, structured=structured)]
+            export.unlisted.add(key)
         for key, own in by_key.items():
             export._take(key, own, [line for line in own if folded(line.file) in on_disk])
         return export

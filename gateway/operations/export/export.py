@@ -209,7 +209,8 @@ class _Update:
             export.write(".gitattributes", _ATTRIBUTES.encode())
         for key in self.result.written:
             export.write(self._files[key], files.encoded(self._seen[key]))
-        listed = (line for line in export.lines.values() if line.revision or line.deleted)
+        unlisted = export.unlisted - self._seen.keys()
+        listed = (line for key, line in export.lines.items() if key not in unlisted)
         export.write(MANIFEST, manifest.written(export.heading, listed))
         for key in self.result.removed:
             export.remove(self._files[key])

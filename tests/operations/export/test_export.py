@@ -208,3 +208,15 @@ async def test_an_export_that_lacks_an_item_is_no_success(side):
     (one.home / "root/plan.md").symlink_to("plan.md")
     assert "left: plan.md: " in await one.command("export", status=1)
     assert (one.checkout / "items/plan.md").read_text() == "a\n"
+
+
+async def test_an_export_keeps_a_line_that_was_added_by_hand(side):
+    one = await side("one", some_files)
+    (one.home / "root/plan.md").write_text("a\n")
+    await one.command("export")
+    (one.checkout / "items/file.md").write_text("b\n")
+    with (one.checkout / "manifest.jsonl").open("a") as manifest:
+        manifest.write('{"key": "key.md", "file": "items/file.md"}\n')
+    await one.command("export")
+    await one.command("import", "--yes")
+    assert sorted(each.name for each in (one.home / "root").iterdir()) == ["key.md", "plan.md"]
