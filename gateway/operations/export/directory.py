@@ -22,6 +22,7 @@ from gateway.wire.jsontext import Json
 BASES = ".bases"
 
 _LEFTOVERS = (".orig", ".rej", ".bak", ".swp", ".tmp")
+_UNFINISHED = ("MERGE_HEAD", "rebase-merge", "rebase-apply")  # in .git
 _MOST_BYTES = 256 * 2**20
 
 
@@ -42,6 +43,8 @@ class Export:
     def read(cls, directory: Path) -> "Export":
         """Raises Failure if the manifest is damaged, or there is a file that cannot be an item."""
         heading, lines = manifest.read(directory)
+        if any(os.path.exists(directory / ".git" / name) for name in _UNFINISHED):
+            raise Failure(f"{directory} is in a merge or a rebase; see `git status`")
         export = cls(directory, heading)
         on_disk = {folded(file): file for file in export._files()}
         by_key: dict[str, list[Line]] = {}

@@ -220,3 +220,22 @@ async def test_an_export_keeps_a_line_that_was_added_by_hand(side):
     await one.command("export")
     await one.command("import", "--yes")
     assert sorted(each.name for each in (one.home / "root").iterdir()) == ["key.md", "plan.md"]
+
+
+async def test_nothing_is_imported_from_a_pull_that_stopped_halfway(side):
+    one = await side("one", a_graph)
+    save_graph(one.home, [entity("ann", "a"), entity("bo", "b")])
+    await one.command("export", "--git")
+    await one.git("switch", "--create", "theirs")
+    (one.checkout / "items/bo.json").write_text(json.dumps(entity("bo", "theirs")))
+    await one.git("commit", "--all", "--message", "Edit bo")
+    await one.git("switch", "main")
+    await correct(one.gateway.bob, ["bo"], "delete_entities", entityNames=["bo"])
+    await one.add("ann", "ours")
+    await one.command("export", "--git")
+    held = graph(one.home)
+    for how in ("rebase", "merge"):
+        await one.git(how, "theirs", status=1)  # No file holds a marker.
+        assert "see `git status`" in await one.command("import", "--yes", status=1)
+        await one.git(how, "--abort")
+    assert graph(one.home) == held
