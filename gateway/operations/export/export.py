@@ -1,11 +1,12 @@
 """Brings an export up to date. It never overwrites a change that has not been imported."""
 
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gateway.cel.expression import ExpressionError
 from gateway.config.load import Config
 from gateway.config.private import family
 from gateway.failure import Failure
@@ -21,6 +22,8 @@ from gateway.operations.scan.holdings import Holdings, changes, gaps, store_at
 from gateway.operations.scan.scan_now import scan_status
 from gateway.policy import restore_calls
 from gateway.policy.revision import revision
+from gateway.stores.scan.reach import Reach
+from gateway.stores.scan.watching import paths_of
 from gateway.wire.jsontext import Json, without
 
 _ATTRIBUTES = f"* -text\n{MANIFEST} merge=union\nitems/** merge={git.DRIVER}\n"
@@ -40,6 +43,9 @@ async def export(
     config: Config, journal: Journal, store: str, directory: Path, at: int | None, with_git: bool
 ) -> Exported:
     """Raises Failure."""
+    _require_outside_the_store(config, store, directory)
+    if at is not None and (directory / MANIFEST).exists():  # A push would spread the old state.
+        raise Failure(f"{directory} is an export already, and --at would undo it; name a new one")
     if at is None and (loss := (await scan_status(journal, store))["loss"]):
         raise Failure(
             f"Nothing was exported, as that would delete the items there too. {loss['message']}\n"
@@ -68,6 +74,23 @@ async def export(
         if with_git:
             update.result.commits = await git.finish(directory, paths, update.result.commits)
     return update.result
+
+
+def _require_outside_the_store(config: Config, store: str, directory: Path) -> None:
+    """Or else each scan would take the export in, and each export would grow."""
+    settings, pack = config.settings.stores.get(family(store)), config.packs.get(family(store))
+    if not (settings and settings.history and pack and pack.scan):
+        return
+    reach, inner = Reach(settings.history, pack.scan), directory.resolve()
+    with suppress(ExpressionError):
+        for root in (Path(p).resolve() for p in paths_of(store, settings, pack.scan, config.base)):
+            if not inner.is_relative_to(root):
+                continue
+            way = inner.relative_to(root) / "items"
+            if reach.enters(f"{way}/") and not any(name[0] == "." for name in way.parts):
+                raise Failure(
+                    f"{directory} is among the store's own files; name one outside {root}"
+                )
 
 
 async def _last_change(journal: Journal, store: str) -> int:

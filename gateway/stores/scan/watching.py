@@ -10,6 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from gateway.cel.expression import ExpressionError, Scope
+from gateway.config.settings import Store as Settings
+from gateway.packs.scan import Scan
 from gateway.policy.access import PRINCIPAL
 from gateway.stores.scan.listing import MOST_PAGES
 from gateway.stores.scan.reach import Reach
@@ -27,14 +29,21 @@ _PAUSE_SECONDS = 1
 
 def data_paths(store: Store, base: Path, *, by_pack: bool = False) -> list[str]:
     """By `history.watch`, or else the pack. A folder's path ends in a slash if the pack knows."""
-    history, scan = terms(store)
-    settings, paths = store.settings, None if by_pack else history.watch
+    try:
+        return paths_of(store.name, store.settings, terms(store)[1], base, by_pack=by_pack)
+    except ExpressionError as error:
+        store.log_failure(error)
+        return []
+
+
+def paths_of(
+    store: str, settings: Settings, scan: Scan, base: Path, *, by_pack: bool = False
+) -> list[str]:
+    """As `data_paths`, for a store that need not be running. Raises ExpressionError."""
+    paths = settings.history.watch if settings.history and not by_pack else None
     if paths is None and scan.watch:
-        try:
-            paths = scan.watch(Scope(env=settings.env, vars=settings.vars))
-        except ExpressionError as error:
-            store.log_failure(error)
-    own = store.name.partition("/")[2]
+        paths = scan.watch(Scope(env=settings.env, vars=settings.vars))
+    own = store.partition("/")[2]
     return [os.path.join(base, str(each).replace(PRINCIPAL, own)) for each in paths or ()]
 
 

@@ -239,3 +239,15 @@ async def test_nothing_is_imported_from_a_pull_that_stopped_halfway(side):
         assert "see `git status`" in await one.command("import", "--yes", status=1)
         await one.git(how, "--abort")
     assert graph(one.home) == held
+
+
+async def test_an_export_goes_neither_into_its_store_nor_back_in_time(side):
+    one = await side("one", lambda home: server_filesystem(home / "notes", **KEPT))
+    (note := one.home / "notes/plan.md").write_text("Monday")
+    said = await one.command("export", directory=note.with_name("backup"), status=1)
+    assert "among the store's own files" in said and not note.with_name("backup").exists()
+    await one.command("export", directory=(hidden := note.with_name(".backup")))
+    assert "--at would undo it" in await one.command(
+        "export", "--at", "1h", directory=hidden, status=1
+    )
+    assert (hidden / "items/plan.md").read_text() == "Monday"
