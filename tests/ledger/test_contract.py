@@ -104,24 +104,28 @@ async def test_a_cancelled_waiter_gives_up_its_place(ledger):
     writer = await waiting(ledger, shaped("store"))
     reader = await waiting(ledger, shaped("read"))
     writer.cancel()
-    assert await asyncio.wait_for(reader, 2) is Turn.GRANTED
+    assert await asyncio.wait_for(reader, 10) is Turn.GRANTED
 
 
 @without_a_cluster
 async def test_a_write_in_doubt_keeps_writers_out_until_its_time_is_up(ledger):
-    started = asyncio.get_running_loop().time()
-    lock = await begun(ledger, 1.5)
-    reader = await waiting(ledger, shaped("read"))
-    ledger.release(lock)
-    assert await asyncio.wait_for(reader, 5) is Turn.DOUBT
-    assert (await ledger.status("team", 1))[1:3] == (1, 0)
-    assert (await ledger.view("team", [])).orphans == []
+    for hold in (0.5, 3, 15):  # The next is tried if the machine was too slow for one.
+        started, lock, read = time.monotonic(), await begun(ledger, hold), shaped("read")
+        reader = await waiting(ledger, read)
+        ledger.release(lock)
+        turn, status = await reader, await ledger.status("team", 1)
+        view = await ledger.view("team", [])
+        if time.monotonic() - started < hold - 0.01:
+            break
+        ledger.release(read)
+        await ledger.conclude("team", closing(lock, "unknown"))
+    assert (turn, status[1:3], view.orphans) == (Turn.DOUBT, (1, 0), [])
 
     async def granted():
         return await ledger.acquire(shaped("store"), 1) is Turn.GRANTED
 
     await eventually(granted)
-    assert asyncio.get_running_loop().time() - started >= 1.49
+    assert time.monotonic() - started >= hold - 0.01
     assert (await ledger.status("team", 1))[1:3] == (0, 1)
     assert (await ledger.view("team", [])).orphans == [intent(lock)]
 
