@@ -11,6 +11,7 @@ from gateway.coherence.write.request import Write
 from gateway.ledger.base import new_id
 from gateway.policy.decision import Send
 from gateway.policy.report import Refusal, Report
+from gateway.policy.snapshot import Snapshot
 from gateway.upstream.delivery import Delivery, Fate
 
 
@@ -67,3 +68,4 @@ class Accepted:
     account: Account
     sent: Sent = _NOT_REACHED
     tried: bool = False  # A call of its own may have changed the store.
+    left: Snapshot | None = None  # its items, if they were read back before a later write was sent

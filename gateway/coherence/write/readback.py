@@ -45,8 +45,10 @@ async def read_back(group: Group, begun: list[Accepted]) -> dict[Accepted, ReadB
     with group.trace.step("read-back"):
         while pending:
             now, waiting = time.monotonic(), []
-            found = await look_again(group, pending, [reads[each].created for each in pending])
-            for each, after in zip(pending, found, strict=True):
+            unread = [each for each in pending if each.left is None]
+            found = iter(await look_again(group, unread, [reads[each].created for each in unread]))
+            for each in pending:
+                after = next(found) if each.left is None else each.left
                 read, whole = await _by_the_items(each, reads[each]._replace(found=after))
                 if not whole and now < (restarted if after is None else visible):
                     waiting.append(each)

@@ -47,6 +47,7 @@ class _Sender:
         self._next = dict.fromkeys(lease.begun, 0)  # the index of each one's next call
         self._look_alikes = _look_alikes(lease.begun) if len(lease.begun) > 1 else set()
         self._alone = set(self._look_alikes)
+        self._unread: list[Accepted] = []  # those that are over, and not yet read back
         self._in_doubt = False
 
     async def run(self) -> bool:
@@ -94,7 +95,11 @@ class _Sender:
 
     async def _by_itself(self, accepted: Accepted) -> None:
         if accepted in self._look_alikes and not self._next[accepted]:
-            (now,) = await look_again(self._group, [accepted])
+            # An earlier write that changed nothing must not be judged by what this one leaves.
+            earlier, self._unread = self._unread, []
+            now, *found = await look_again(self._group, [accepted, *earlier])
+            for each, left in zip(earlier, found, strict=True):
+                each.left = left
             if now is None or verdict.changed(accepted.send.before, now):
                 self._record(accepted, not_sent(_CHANGED))
                 return
@@ -154,6 +159,8 @@ class _Sender:
             del self._next[accepted]
             accepted.tried = bool(earlier) or sent.delivery.fate is not Fate.NOT_SENT
             accepted.sent = sent._replace(earlier=earlier) if earlier else sent
+            if accepted.tried:
+                self._unread.append(accepted)
 
     async def _deliver(self, company: list[Accepted], call: ToolCall) -> Sent:
         """After `timeouts.write` the group is in doubt, but the answer is awaited for longer."""

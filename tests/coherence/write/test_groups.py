@@ -268,16 +268,35 @@ async def test_a_group_whose_gateway_was_killed_is_closed_by_one_lookup(spawn, b
     assert await gateway.journal(outcome="drift") == []
 
 
-async def test_two_keys_of_one_item_cannot_both_be_written(serve, backend):
-    """This server ignores case, and its pack does not know."""
+def ignoring_case(backend):
+    """Its pack does not know."""
     for tool in ("read_note", "write_note"):
         backend.always[tool] = lambda seen: seen.arguments.update(
             name=seen.arguments["name"].lower()
         )
-    gateway = await serve(backend.store(policy=IN_TURN, timeouts=PATIENT))
+    return backend.store(policy=IN_TURN, timeouts=PATIENT)
+
+
+async def test_two_keys_of_one_item_cannot_both_be_written(serve, backend):
+    gateway = await serve(ignoring_case(backend))
     calls = [gateway.alice.call("write_note", name=name, text=name) for name in ("a", "A", "b")]
     assert outcomes(await together(gateway, *calls)) == ["applied", "unavailable", "applied"]
     assert backend.notes == {"a": "a", "b": "b"}
+
+
+@pytest.mark.parametrize("outcome", ["unchanged", "failed"])
+async def test_a_write_is_not_judged_by_a_later_one_to_its_item(serve, backend, outcome):
+    gateway = await serve(ignoring_case(backend))
+    backend.notes["a"] = "old"
+    if outcome == "failed":
+        backend.once("write_note", lambda _: failure("no"))
+    calls = []
+    for agent, name, text in ((gateway.alice, "a", "old"), (gateway.bob, "A", "new")):
+        seen = (await agent.call("read_note", name=name)).revision
+        calls.append(agent.call("write_note", name=name, text=text, if_match=seen))
+    assert outcomes(await together(gateway, *calls)) == [outcome, "applied"]
+    assert [e["before"] == e["after"] for e in await gateway.journal()] == [True, False]
+    assert len(backend.calls("read_note")) == 2 + 2 + 1 + 2
 
 
 async def test_a_slow_server_gets_smaller_groups(serve, backend, monkeypatch):
