@@ -61,7 +61,7 @@ class Combine(Model):
             if self.says:
                 return self._sentences(calls, text, structured)
             return self._lists(calls, text, structured)
-        except (ExpressionError, jsontext.BadJson, orjson.JSONEncodeError, _Unexpected):
+        except (ExpressionError, jsontext.BadJson, _Unexpected):
             return None
 
     def _sentences(self, calls: Sequence[Json], text: str, structured: Any) -> list[Json]:
@@ -100,9 +100,7 @@ class Combine(Model):
             return found
 
         layout = orjson.OPT_INDENT_2 if "\n" in text else 0
-        texts = [
-            orjson.dumps(each, option=layout).decode() for each in shares(jsontext.loads(text))
-        ]
+        texts = [_text(each, layout) for each in shares(jsontext.loads(text))]
         parts = [None] * len(calls) if structured is None else shares(structured)
         return [*map(_result, texts, parts)]
 
@@ -114,6 +112,13 @@ class Combine(Model):
 
 class _Unexpected(Exception):
     """The reply does not have the form that the pack describes."""
+
+
+def _text(value: Any, layout: int) -> str:
+    try:
+        return orjson.dumps(value, option=layout).decode()
+    except orjson.JSONEncodeError:  # a lone surrogate, or a number that must keep its spelling
+        return jsontext.text(value)
 
 
 def _result(text: str, structured: Any) -> Json:

@@ -299,6 +299,13 @@ async def test_a_write_is_not_judged_by_a_later_one_to_its_item(serve, backend, 
     assert len(backend.calls("read_note")) == 2 + 2 + 1 + 2
 
 
+@pytest.mark.parametrize("text", ["half \ud83d", 1e-07])
+async def test_a_reply_is_split_whatever_a_member_wrote(gateway, text):
+    calls = write(gateway.alice, "a", text), write(gateway.bob, "b")
+    shares = [json.loads(r.result["content"][0]["text"]) for r in await together(gateway, *calls)]
+    assert shares == [{"saved": [{"name": n, "text": t}]} for n, t in (("a", text), ("b", "new"))]
+
+
 async def test_a_slow_server_gets_smaller_groups(serve, backend, monkeypatch):
     monkeypatch.setattr(group, "GROUP_SECONDS", 0)
     gateway = await serve(backend.store(policy=IN_TURN, timeouts=PATIENT))
