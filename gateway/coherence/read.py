@@ -33,12 +33,14 @@ async def in_turn(store: Store, call: Call, request: Outgoing) -> Json:
     if not store.pack or store.pack.isolation != "serial":
         return await store.upstream.call(request, store.timeouts.read)
     name = _name(call, request)
-    while first := store.waiting_reads.get(name):
+    if first := store.waiting_reads.get(name):
         since = perf_counter()
         await asyncio.wait([first])
-        if not first.cancelled():
-            call.trace.waited(perf_counter() - since)
+        call.trace.waited(perf_counter() - since)
+        # A request for input may name a state in the server, which is for one caller.
+        if not first.cancelled() and is_complete(first.result()):
             return dict(first.result())
+        name = id(call)  # Or the last of them would wait for each of the others to fail.
     shared = store.waiting_reads[name] = asyncio.get_running_loop().create_future()
     lock, turn = Lock(store.name, "read"), Turn.LATE
     try:

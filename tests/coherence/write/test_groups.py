@@ -340,6 +340,37 @@ async def test_identical_reads_that_wait_share_a_call_sent_after_the_last(gatewa
     assert len(backend.calls("read_notes")) == 2 + 2
 
 
+async def waiting_reads(gateway, count):
+    """The tasks of identical reads that all waited for the lock at once."""
+    async with locked(gateway):
+        calls = (gateway.bob.call("read_notes", names=["a"]) for _ in range(count))
+        reads = [*map(asyncio.ensure_future, calls)]
+        await eventually(lambda: gateway.service.runtime.in_flight == count)
+    return reads
+
+
+async def test_reads_whose_shared_call_fails_do_not_wait_for_each_other(serve, backend, any_ledger):
+    store = with_lists(backend).store(policy=PACK, timeouts=PATIENT)
+    gateway = await serve(store, ledger=any_ledger)
+    await write(gateway.alice, "a")
+    first, others = held(backend, "read_notes"), [held(backend, "read_notes") for _ in range(3)]
+    backend.always["read_notes"] = lambda _: RpcError(-32603, "broken")
+    reads = await waiting_reads(gateway, 4)
+    await eventually(lambda: len(backend.calls("read_notes")) > 2)
+    first.set()
+    await eventually(lambda: len(backend.calls("read_notes")) == 2 + 4)
+    for go in others:
+        go.set()
+    await asyncio.gather(*reads, return_exceptions=True)
+
+
+async def test_a_request_for_input_is_not_shared(gateway, backend):
+    await write(gateway.alice, "a")
+    backend.once("read_notes", lambda _: {"resultType": "input_required", "requestState": "own"})
+    replies = await asyncio.gather(*await waiting_reads(gateway, 2))
+    assert sorted(r.result["resultType"] for r in replies) == ["complete", "input_required"]
+
+
 async def test_on_server_memory_each_member_can_be_reverted_alone(serve, tmp_path):
     gateway = await serve(server_memory(tmp_path, history={}, timeouts=PATIENT))
     alice, bob = gateway.alice, gateway.bob
