@@ -202,17 +202,15 @@ def _look_alikes(begun: list[Accepted]) -> set[Accepted]:
 
     A link, or a disk that ignores case, gives one item several keys that the gateway cannot always
     tell apart. Such keys find the same content, or are all absent. A lookup with `records` matches
-    keys exactly, and one with `key` knows the true key of what it finds.
+    keys exactly. One with `key` takes names such as titles, which any write may lead elsewhere.
     """
     seen: set[bytes] = set()
     alike = set()
     for each in begun:
         contents = {
-            dumps(item.content, sort=True)
+            dumps(None if item.address.lookup.key else item.content, sort=True)
             for item in each.send.before.items()
-            if item.address
-            and not item.address.lookup.records
-            and not (item.address.lookup.key and item.present)
+            if item.address and not item.address.lookup.records
         }
         if not seen.isdisjoint(contents):
             alike.add(each)

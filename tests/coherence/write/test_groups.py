@@ -299,6 +299,34 @@ async def test_a_write_is_not_judged_by_a_later_one_to_its_item(serve, backend, 
     assert len(backend.calls("read_note")) == 2 + 2 + 1 + 2
 
 
+@pytest.mark.parametrize("create_first", [True, False])
+async def test_a_title_that_another_member_takes_misleads_no_write(serve, backend, create_first):
+    """The title "A" finds the note `a` if there is one, and otherwise `old/a`."""
+
+    def by_title(seen):
+        if seen.arguments["name"] == "A":
+            seen.arguments["name"] = "a" if "a" in backend.notes else "old/a"
+
+    def read(seen):
+        by_title(seen)
+        return result({"name": (name := seen.arguments["name"]), "text": backend.notes.get(name)})
+
+    backend.always |= {"read_note": read, "write_note": by_title}
+    backend.notes["old/a"] = "old"
+    lookup = {"tool": "read_note", "arguments": '{"name": key}', "key": "data.name"}
+    lookup |= {"absent": "data.text == null", "content": "data.text"}
+    upsert = {"kind": "upsert", "keys": "[args.name]"}
+    upsert |= {"expect": "after.exists(k, after[k] == args.text)"}
+    pack = IN_TURN | {"lookup": lookup, "tools": {"write_note": upsert}}
+    gateway = await serve(backend.store(policy=pack, timeouts=PATIENT))
+    seen = (await gateway.alice.call("read_note", name="old/a")).revision
+    create = gateway.bob.call("write_note", name="a", text="of-bob")
+    edit = gateway.alice.call("write_note", name="A", text="edited", if_match=seen)
+    replies = await together(gateway, *((create, edit) if create_first else (edit, create)))
+    assert outcomes(replies) == ["applied", "unavailable" if create_first else "applied"]
+    assert backend.notes == {"a": "of-bob", "old/a": "old" if create_first else "edited"}
+
+
 @pytest.mark.parametrize("text", ["half \ud83d", 1e-07])
 async def test_a_reply_is_split_whatever_a_member_wrote(gateway, text):
     calls = write(gateway.alice, "a", text), write(gateway.bob, "b")
