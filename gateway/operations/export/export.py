@@ -87,7 +87,8 @@ def _require_outside_the_store(config: Config, store: str, directory: Path) -> N
             if not inner.is_relative_to(root):
                 continue
             way = inner.relative_to(root) / "items"
-            if reach.enters(f"{way}/") and not any(name[0] == "." for name in way.parts):
+            taken = reach.enters(f"{way}/") or reach.enters(f"{root / way}/")  # Keys may be either.
+            if taken and not any(name[0] == "." for name in way.parts):
                 raise Failure(
                     f"{directory} is among the store's own files; name one outside {root}"
                 )
