@@ -9,11 +9,13 @@ from gateway.operations.history.past import ABSENT, Past, revision_in
 from gateway.operations.revert import links
 from gateway.operations.revert.selection import Chosen, Left, Selection, Target
 from gateway.operations.scan.holdings import changes, store_at, versions_of
-from gateway.stores.scan.scan import scan
+from gateway.stores.scan.reach import Reach
+from gateway.stores.scan.scan import scan, terms
 from gateway.stores.store import Store
 from gateway.wire.jsontext import Json
 
 SINCE_THE_PREVIEW = "it has changed since the preview"
+_TOO_LARGE = "it exceeded `history.item` when it was last seen, and is not kept"
 
 
 async def choose_key(config: Config, store: Store, selection: Selection) -> Chosen:
@@ -101,9 +103,16 @@ async def choose_all(config: Config, store: Store, selection: Selection) -> Chos
         if entry["tool"] != "revert" and entry["before"].get(key) != entry.get("after", {}).get(key)
     }
     chosen.left += [Left(None, [], gap) for gap in then.gaps]
+    for key in await _too_large(store):
+        if then.revisions.get(key) in (None, ABSENT):
+            then.revisions.pop(key, None)
+            chosen.left.append(Left(key, [], _TOO_LARGE))
+    reach = Reach(*terms(store)) if scanned and terms(store)[0].include else None
     for key, revision in then.revisions.items():
         current = now.get(key) or ABSENT
         if revision == current and (scanned or revision == ABSENT):
+            if reach and current != ABSENT and not reach.takes(key):
+                chosen.targets[key] = Target(key, [], current, current, [current], unscanned=True)
             continue
         if revision is None:
             chosen.left.append(Left(key, [], "what it held at that time is not on record"))
@@ -116,6 +125,16 @@ async def choose_all(config: Config, store: Store, selection: Selection) -> Chos
         "which may be later than it was made"
     )
     return chosen
+
+
+async def _too_large(store: Store) -> list[str]:
+    """The items last seen too large to keep. With no version, no scan sees them go."""
+    found: set[str] = set()
+    async for entry in changes(store.ledger, Query(store.name, lane="writes")):
+        after = entry.get("after", {})
+        found.difference_update(after)
+        found.update(key for key in entry.get("notKept", ()) if after.get(key))
+    return sorted(found)
 
 
 async def _scan_now(store: Store) -> bool:

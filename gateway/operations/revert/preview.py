@@ -24,6 +24,7 @@ from gateway.stores.store import Store
 
 EMPTIED = "the store's tools cannot delete it, so it is emptied"
 
+_UNSCANNED = "it has changed unseen, as `history.include` leaves it out; use --key"
 _LATER = 10  # of others' writes to one item, the newest that a preview shows
 
 
@@ -165,7 +166,8 @@ def _go_back(target: Target, item: Item, content: Any) -> Plan:
     if target.revision == now:
         return Plan(item.content)
     if target.current not in (None, now):
-        return Plan(item.content, left=[Left(item.key, [], SINCE_THE_PREVIEW)])
+        reason = _UNSCANNED if target.unscanned else SINCE_THE_PREVIEW
+        return Plan(item.content, left=[Left(item.key, [], reason)])
     if content is LOST:
         return Plan(item.content, left=[Left(item.key, [], NOT_KEPT)])
     target.current = now

@@ -77,6 +77,7 @@ class Target:
     versions: list[str] = field(default_factory=list)  # whose records say where the item is
     goes: bool = False  # It is expected to end up absent.
     address: Address | None = None
+    unscanned: bool = False  # It is only read, to see that it still is as on record.
 
 
 @dataclass

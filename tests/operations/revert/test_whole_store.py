@@ -113,3 +113,22 @@ async def test_a_folder_without_which_its_server_cannot_start_comes_back(tmp_pat
     shutil.rmtree(root)
     assert (await run(idle, revert, "team", "--all", "--at", then, "--yes"))[0] == 0
     assert (root / "a.md").read_text() == "a\n"
+
+
+async def test_what_no_scan_follows_is_not_said_to_be_as_it_was(serve, tmp_path):
+    root = tmp_path / "files"
+    gateway = await serve(server_filesystem(root, history=SCANNED | {"item": "1KiB"}))
+    for name, text in {"a.md": "a", "large.md": "x" * 2000, "b.txt": "b", "c.txt": "c"}.items():
+        (root / name).write_text(text)
+    then = await scanned(gateway)
+    store = gateway.service.runtime.store("team")
+    narrowed = store.settings.history.model_copy(update={"include": ["*.md"]})
+    store.settings = store.settings.model_copy(update={"history": narrowed})
+    (root / "large.md").unlink()
+    (root / "b.txt").write_text("by hand")
+
+    result = await operator.revert(gateway, all=True, at=then)
+    left = {each["key"]: each["reason"] for each in result["items"] if each["state"] == "left"}
+    assert left.keys() == {"large.md", "b.txt"}
+    assert "history.item" in left["large.md"] and "history.include" in left["b.txt"]
+    assert (root / "b.txt").read_text() == "by hand"
