@@ -67,7 +67,7 @@ async def store_at(
         async for _, version in versions_of(journal, store, others):
             if version:
                 visit(version)
-    return Holdings(revisions | then, scan, await gaps(journal, store, scan, at))
+    return Holdings(revisions | then, scan, await _gaps(journal, store, scan, at))
 
 
 async def require_history(config: Config, journal: Journal, store: str) -> None:
@@ -116,6 +116,19 @@ async def versions_of(
 
 async def gaps(journal: Journal, store: str, scan: LastScan, at: int | None) -> list[str]:
     """Why the record may not show all that the store has held since `at`."""
+    found = await _gaps(journal, store, scan, at)
+    if at is not None and scan.first and at >= parse_time(scan.first):
+        async for entry in changes(journal, Query(store, outcome=Event.BASELINE, since=at + 1)):
+            if unknown := len(set(entry["keys"]).difference(entry["before"])):
+                found.append(
+                    f"{unknown:,} of its items were taken in as they stood at {entry['time']}, "
+                    "and may have been added or changed before that"
+                )
+    return found
+
+
+async def _gaps(journal: Journal, store: str, scan: LastScan, at: int | None) -> list[str]:
+    """Those that `Holdings.revisions` cannot tell item by item."""
     found = []
     if not scan.first:
         found.append(

@@ -91,3 +91,19 @@ async def test_what_changed_and_who_wrote_a_sentence(serve, tmp_path, any_ledger
     await command("export", tmp_path / "then", "--at", start)
     assert json.loads((tmp_path / "then/items/bo.json").read_text()) == bo
     assert len([*(tmp_path / "then/items").iterdir()]) == 3
+
+
+async def test_a_diff_says_that_a_later_baseline_may_hide_a_change(serve, tmp_path):
+    save_graph(tmp_path, [entity("ann")])
+    gateway = await serve(server_memory(tmp_path, history={"include": ["a*"]}))
+    await scanned(gateway)
+    start = await now()
+    store = gateway.service.runtime.store("team")
+    widened = store.settings.history.model_copy(update={"include": ["*"]})
+    store.settings = store.settings.model_copy(update={"history": widened})
+    save_graph(tmp_path, [entity("ann"), entity("al")])
+    assert await scanned(gateway) == (1, 0, 0, 0)
+
+    [gap] = (await gateway.api("changes", store="team", since=start))["gaps"]
+    assert "may have been added" in gap
+    assert not (await gateway.api("changes", store="team", since=await now()))["gaps"]
