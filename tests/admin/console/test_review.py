@@ -60,3 +60,6 @@ async def test_held_writes_are_decided_by_keyboard_several_at_once_and_on_a_phon
     await expect(page.locator("#review-actions")).to_contain_text("rights operate and content")
     await expect(cards.locator(".key")).to_have_text(["wrong"])
     await expect(cards.locator("pre, button")).to_have_count(0)
+    await button(page.locator("#review-actions"), "Sign in").click()
+    await page.keyboard.type("jkxar")  # In a token, these are no shortcuts.
+    assert await page.locator("#sign-in-form [name=token]").input_value() == "jkxar"

@@ -98,7 +98,7 @@ feed({
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
-  if (page() !== "review" || event.ctrlKey || event.metaKey || event.altKey || target.closest("dialog, select")) return;
+  if (page() !== "review" || event.ctrlKey || event.metaKey || event.altKey || target.closest("dialog, select, #sign-in-form")) return;
   const all = cards(), at = all.indexOf(target.closest("article"));
   const own = open.filter((hold) => hold.id === all[at]?.dataset.id), holds = picked().length ? picked() : own;
   const keys = {
