@@ -109,6 +109,12 @@ async def test_a_token_that_is_withdrawn_shows_an_agents_and_an_operators(serve,
     await reload(admin=ADMIN)
     await page.reload()
     await expect(button(page, "Sign out")).to_be_visible()
+    await page.get_by_role("link", name="team", exact=True).click()
+    await expect(page.locator("#memory-list")).to_contain_text("2 items")
+    del store["history"]
+    await reload(admin=ADMIN)
+    await refresh(page)
+    await expect(page.locator("#memory-list")).to_contain_text("keeps no content")
     await reload()  # As after a restart: the token is unknown, and viewing needs none.
     await expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     await expect(button(page, "Sign out")).to_have_count(0)

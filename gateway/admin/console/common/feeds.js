@@ -13,6 +13,8 @@ const GATHER_MS = 30; // Answers that arrive together are drawn together.
 const feeds = [];
 let paused = false, drawing = null, drawnAt = 0;
 
+const isOutage = ({ status }) => !status || status >= 500;
+
 class Feed {
   #source;
   #asked;
@@ -57,6 +59,7 @@ class Feed {
     if (call.signal.aborted) return;
     const isNews = result.failure || this.failure || JSON.stringify(result.answer) !== JSON.stringify(this.answer);
     Object.assign(this, { failure: null }, result);
+    if (this.failure && !isOutage(this.failure)) this.answer = null; // No bar would say that it is old.
     const took = performance.now() - started;
     const times = this.failure ? 0 : rests(this.answer);
     const rest = Math.min(took, this.#took) * times; // One slow answer is chance.
@@ -114,7 +117,7 @@ export function redraw() {
   [drawing, earlier, details] = [null, details, new Map()];
   for (const each of feeds) each.follow();
   for (const each of feeds) each.draw();
-  const failure = feeds.map((each) => each.failure).find((each) => each && (!each.status || each.status >= 500));
+  const failure = feeds.map((each) => each.failure).find((each) => each && isOutage(each));
   const words = failure ? `${failure.message} What is shown may be out of date.` : "";
   if (byId("problem").textContent !== words) byId("problem").textContent = words;
   keepPlace(feeds.some((each) => each.loading) || [...details.values()].some((each) => each.asking));
