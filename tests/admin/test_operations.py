@@ -81,6 +81,7 @@ async def test_a_bad_request_is_explained_and_changes_nothing(ask, backend):
         ("POST revert", BOBS | {"since": "9999-12-31T23:59-23:00"}, 400, "`since`"),
         ("POST revert", {"store": "team", "all": True}, 400, "`all` with `at`"),
         ("POST revert", ITEM | {"at": "1h", "both": True}, 400, "`both` goes with"),
+        ("POST revert", BOBS | {"store": "\ud800"}, 400, "`store`"),
         ("POST stop-revert", {"id": "1"}, 404, "has ended"),
         ("GET reverts", {}, 400, "`store` is missing"),
         ("POST forget", {"store": "team", "match": ""}, 400, "`match`"),
