@@ -71,6 +71,13 @@ tools:
     cascades: true
     expect: size(after) == 1 && substitute(args.new_name, r"^mem:|\.md$", "") in after
 
+  # It writes this memory, unless the project has it already or there is a global one.
+  onboarding:
+    kind: append
+    optional: true
+    keys: '["memory_maintenance"]'
+    expect: size(after) == 1 || text.contains("global/memory_maintenance")
+
   # Refused. The first two would give every agent another project's memories under the same keys,
   # or none; the last runs a program, which can write any memory.
   activate_project: null
@@ -81,19 +88,20 @@ tools:
   create_text_file: &edit
     kind: unguarded
     optional: true
-    when: '!("/" + normpath(args.relative_path)).contains("/.serena/memories/")'
+    when: >-
+      !("/" + normpath(args.?relative_path.orValue("").trim()) + "/").contains("/.serena/memories/")
     otherwise: That file is a memory. Change it with write_memory or edit_memory.
   replace_content: *edit
   replace_lines: *edit
   insert_at_line: *edit
   delete_lines: *edit
-  replace_in_files: &other {kind: unguarded, optional: true}
-  replace_symbol_body: *other
-  insert_after_symbol: *other
-  insert_before_symbol: *other
-  rename_symbol: *other
-  safe_delete_symbol: *other
-  execute_shell_command: *other
+  replace_in_files: *edit
+  replace_symbol_body: *edit
+  insert_after_symbol: *edit
+  insert_before_symbol: *edit
+  rename_symbol: *edit
+  safe_delete_symbol: *edit
+  execute_shell_command: &other {kind: unguarded, optional: true}
   read_file: *other
   list_dir: *other
   find_file: *other
@@ -108,7 +116,6 @@ tools:
   restart_language_server: *other
   get_current_config: *other
   initial_instructions: *other
-  onboarding: *other
   open_dashboard: *other
   serena_info: *other
   list_queryable_projects: *other

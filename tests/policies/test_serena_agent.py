@@ -66,6 +66,25 @@ async def test_memories_are_guarded_and_the_tools_for_code_still_work(serve, tmp
     assert held()["gone.md"] == "see `mem:new`"
 
 
+async def test_no_other_tool_changes_a_memory_that_it_names(serve, tmp_path):
+    access = [{"who": ["*"], "may": ["read", "add", "correct", "unguarded"]}]
+    gateway = await ready(serve, serena(tmp_path) | KEPT | {"access": access})
+    bob, folder = gateway.bob, tmp_path / "project/.serena/memories"
+    assert [(await bob.call("onboarding")).outcome for _ in range(2)] == ["applied", "unchanged"]
+    assert (await revert(gateway))["left"] == 0
+    assert list(folder.iterdir()) == []
+    await bob.call("write_memory", memory_name="global/memory_maintenance", content="x")
+    assert (await bob.call("onboarding")).outcome == "unchanged"
+
+    change = {"needle": "a", "repl": "b", "mode": "literal"}
+    for path in (".serena/memories", " .serena/memories/plan.md"):
+        refused = await bob.call("replace_in_files", **change, relative_path=path)
+        assert "with write_memory" in refused.text
+    symbol = {"name_path": "Plan", "relative_path": ".serena/memories/plan.md", "body": "x"}
+    assert "with write_memory" in (await bob.call("replace_symbol_body", **symbol)).text
+    assert "coherence-gateway" not in (await bob.call("replace_in_files", **change)).text
+
+
 async def test_init_grants_the_tools_for_code_and_refuses_the_interface_of_one_tool(tmp_path):
     def initialise(store):
         env = [f"--env={name}={value}" for name, value in store["env"].items()]
