@@ -64,7 +64,10 @@ tools:
   mempalace_list_tunnels: {kind: read}
   mempalace_list_hallways: {kind: read}
 
+  # The server trims these control characters off a name, which `trim` does not.
   mempalace_add_drawer:
+    when: '!(args.wing + args.room).matches(r"[\x1c-\x1f]")'
+    otherwise: &control Leave the control characters out of the names.
     kind: append
     keys: >-
       cel.bind(p, [args.wing.trim(), args.room.trim(), substitute(args.content, r"\p{Cs}", "\ufffd")],
@@ -83,6 +86,8 @@ tools:
 
   # It skips a text that resembles a stored one, so nothing can be expected of it.
   mempalace_checkpoint:
+    when: '!args.items.exists(i, (i.wing + i.room).matches(r"[\x1c-\x1f]"))'
+    otherwise: *control
     kind: append
     keys: >-
       args.items.map(i,
@@ -148,7 +153,9 @@ tools:
     - when: args.?valid_to.orValue("") != ""  # A fact that has ended is no item.
       kind: append
       failed: *failed
-    - kind: append
+    - when: &printable '!args.exists(a, string(args[a]).matches(r"[\x1c-\x1f]"))'
+      otherwise: *control
+      kind: append
       keys: &fact >-
         cel.bind(w, [args.subject, args.predicate, args.object].map(n,
             lower(n.trim()).replace(" ", "_")),
@@ -166,10 +173,13 @@ tools:
           {"fact": key, "valid_from": data.facts.filter(f, f.current && key.endsWith(" -[" +
             f.predicate + "]-> " + lower(f.object).replace(" ", "_").replace("'", "")))[0].valid_from}
         restore:
+          # It ends as it began. By default it would stay active until the end of the day.
           - when: now != null
             tool: mempalace_kg_invalidate
             arguments: >-
-              {"subject": target.subject, "predicate": target.predicate, "object": target.object}
+              {"subject": target.subject, "predicate": target.predicate, "object": target.object,
+                "ended": now.valid_from == null ? "1970-01-01" :
+                  now.valid_from + (now.valid_from.contains("T") ? "" : "T00:00:00Z")}
           - when: wanted != null
             tool: mempalace_kg_add
             arguments: >-
@@ -179,6 +189,8 @@ tools:
       expect: size(after) == 1
 
   mempalace_kg_invalidate:
+    when: *printable
+    otherwise: *control
     kind: correct
     keys: *fact
     lookup: *facts
@@ -186,6 +198,8 @@ tools:
     expect: size(after) == 0
 
   mempalace_kg_supersede:
+    when: *printable
+    otherwise: *control
     kind: upsert
     keys: >-
       [args.old_object, args.new_object].map(object,

@@ -114,3 +114,34 @@ async def test_of_two_agents_that_replace_one_fact_the_second_is_told(serve, tmp
     message = {"type": "note", "stream": "ops", "room": "all", "from_agent": "bob", "body": "hi"}
     await bob.call("mempalace_event_append", **message)
     assert '"hi"' in (await alice.call("mempalace_event_list", stream="ops")).text
+
+
+async def test_a_fact_that_is_reverted_is_no_longer_active(serve, tmp_path):
+    gateway, fact = (
+        await ready(serve, mempalace(tmp_path) | KEPT),
+        {"subject": "a", "predicate": "b"},
+    )
+    for start in (None, "2020-01-01", "2020-01-01T12:00:00Z", "2999-01-01"):
+        dated = {"object": str(start), "valid_from": start}
+        assert (await gateway.bob.call("mempalace_kg_add", **fact, **dated)).outcome == "applied"
+    assert (await revert(gateway))["left"] == 0
+    found = json.loads(await around(gateway, "mempalace_kg_query", entity="a"))
+    assert (found["active_facts"], [each["current"] for each in found["facts"]]) == (
+        [],
+        [False] * 4,
+    )
+
+
+async def test_a_name_that_only_the_server_would_trim_is_refused(serve, tmp_path):
+    gateway = await ready(serve, mempalace(tmp_path))
+    fact = {"subject": "a\x1f", "predicate": "b"}
+    drawer = {"wing": "ops\x1c", "room": "deploys", "content": "x"}
+    for tool, arguments in {
+        "add_drawer": drawer,
+        "checkpoint": {"items": [drawer]},
+        "kg_add": fact | {"object": "c"},
+        "kg_invalidate": fact | {"object": "c"},
+        "kg_supersede": fact | {"old_object": "c", "new_object": "d"},
+    }.items():
+        reply = await gateway.bob.call(f"mempalace_{tool}", **arguments)
+        assert (reply.outcome, "control characters" in reply.text) == ("invalid", True)
