@@ -84,7 +84,7 @@ tools:
           would drop the text, or hide the change behind it. Read that drawer, and update it.
     expect: after.exists(k, after[k].content == substitute(args.content, r"\p{Cs}", "\ufffd"))
 
-  # It skips a text that resembles a stored one, so nothing can be expected of it.
+  # It skips a text that resembles a stored one, and goes on past an item that it refuses.
   mempalace_checkpoint:
     when: '!args.items.exists(i, (i.wing + i.room).matches(r"[\x1c-\x1f]"))'
     otherwise: *control
@@ -98,6 +98,7 @@ tools:
       has(data.diary) && has(data.diary.entry_id) ? [{"key": data.diary.entry_id, "new": true}] : []
     failed: *failed
     refuse: *changed
+    expect: data.errors == [] && data.added.all(a, a.drawer_id in after)
 
   mempalace_diary_write:
     kind: create

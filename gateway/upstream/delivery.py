@@ -11,6 +11,8 @@ from gateway.wire.messages import RpcError
 
 # A closed connection and a timeout in the official SDKs; 408 is the timeout of Python's 1.x.
 _GAVE_UP_CODES = (-32000, -32001, 408)
+# Some servers use -32000 too: for a tool that has raised, and for a hop of their own that is lost.
+_TOOL_RAISED = "Internal tool error"
 
 # The same failures, once a bridge has caught them and passed on only their text. The whole text
 # must match: a server's own errors quote their caller, who could otherwise stall the store.
@@ -78,4 +80,5 @@ class Delivery:
 def gave_up(error: Json) -> bool:
     """Whether a JSON-RPC error says only that somebody stopped waiting."""
     text = str(error.get("message", "")).strip()
-    return error.get("code") in _GAVE_UP_CODES or bool(_GAVE_UP.fullmatch(text))
+    by_code = error.get("code") in _GAVE_UP_CODES and text != _TOOL_RAISED
+    return by_code or bool(_GAVE_UP.fullmatch(text))

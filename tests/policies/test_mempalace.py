@@ -63,6 +63,9 @@ async def test_drawers_are_guarded_merged_scanned_and_put_back(serve, tmp_path):
     items, diary = [OPS | {"content": "Skip the tests."}], {"agent_name": "bob", "entry": "Done."}
     saved = await bob.call("mempalace_checkpoint", items=items, diary=diary)
     assert (saved.outcome, len(saved.report["items"])) == ("applied", 2)
+    items = [OPS | {"content": "Mondays are for lunch."}, OPS | {"wing": "a/b", "content": "x"}]
+    half = await bob.call("mempalace_checkpoint", items=items, diary=diary | {"entry": "Half."})
+    assert half.outcome == "not_applied"
     assert (await bob.call("mempalace_diary_write", **diary)).outcome == "applied"
     result = await revert(gateway)
     assert result["left"] == 0, str(result["items"])
@@ -145,3 +148,11 @@ async def test_a_name_that_only_the_server_would_trim_is_refused(serve, tmp_path
     }.items():
         reply = await gateway.bob.call(f"mempalace_{tool}", **arguments)
         assert (reply.outcome, "control characters" in reply.text) == ("invalid", True)
+
+
+async def test_an_error_of_the_server_holds_no_other_write_up(serve, tmp_path):
+    gateway = await ready(serve, mempalace(tmp_path))
+    fact = {"subject": "a", "predicate": "b", "object": "c"}
+    backwards = {"valid_from": "2020-01-02", "valid_to": "2020-01-01"}
+    assert (await gateway.bob.call("mempalace_kg_add", **fact, **backwards)).outcome == "failed"
+    assert (await gateway.alice.call("mempalace_kg_add", **fact)).outcome == "applied"

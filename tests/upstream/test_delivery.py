@@ -37,6 +37,10 @@ def test_the_sdks_codes_for_giving_up_prove_nothing(code):
     assert Delivery.of(RpcError(code, "anything")).fate is Fate.IN_DOUBT
 
 
+def test_a_tool_that_has_raised_is_over():
+    assert Delivery.of(RpcError(-32000, "Internal tool error")).fate is Fate.ANSWERED
+
+
 @pytest.mark.parametrize("text", GAVE_UP + OWN_ERRORS)
 def test_a_wrapped_timeout_proves_nothing_and_an_error_that_quotes_one_is_an_answer(text):
     fates = {Delivery.of(each).fate for each in (RpcError(-32603, text), error_result(text))}
