@@ -47,8 +47,6 @@ async def perform(runtime: Runtime, operator: Operator, name: str, body: Any) ->
         first = error.errors()[0]
         where = "".join(f"`{each}`: " for each in first["loc"])
         raise Failure(where + first["msg"].removeprefix("Value error, ")) from None
-    if not getattr(asked, "store", "").isprintable():  # No ledger can look up a lone surrogate.
-        raise Failure("`store`: no store's name has such characters")
     async with aclosing(operation.run(runtime, operator, asked)) as lines:
         async for line in lines:
             yield line

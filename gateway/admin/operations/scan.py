@@ -7,7 +7,7 @@ from operator import attrgetter, itemgetter
 from typing import Annotated, TypeVar
 
 from aiohttp import web
-from pydantic import AfterValidator, Field, StrictBool
+from pydantic import Field, StrictBool
 
 from gateway.admin.api import RUNTIME, accept_only, page_size, parameter, reply
 from gateway.admin.operations.operation import Lines, Operation, Operator, as_problems
@@ -17,6 +17,7 @@ from gateway.failure import Failure
 from gateway.ledger.journal import parse_time
 from gateway.model import Model
 from gateway.operations.history.past import ABSENT
+from gateway.operations.revert.selection import StoreName
 from gateway.operations.scan.diff import net_changes, with_diffs
 from gateway.operations.scan.holdings import gaps, require_history, store_at
 from gateway.operations.scan.scan_now import scan_now, scan_status
@@ -33,7 +34,7 @@ routes = web.RouteTableDef()
 
 
 class _Scan(Model):
-    store: Annotated[str, AfterValidator(canonical)]
+    store: StoreName
     accept_loss: Annotated[StrictBool, Field(alias="acceptLoss")] = False
 
 

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, StrictBool
 
 from gateway.cel.expression import ExpressionError
-from gateway.config.private import canonical
 from gateway.failure import Failure
 from gateway.ledger.journal import parse_time
 from gateway.ledger.rows import Version, slot
@@ -22,6 +21,7 @@ from gateway.operations.export.merge import merge_content
 from gateway.operations.history.past import Unavailable
 from gateway.operations.history.present import served
 from gateway.operations.import_.place import place
+from gateway.operations.revert.selection import StoreName
 from gateway.operations.scan.holdings import versions_of
 from gateway.packs.lookup import Address
 from gateway.policy import restore_calls
@@ -67,7 +67,7 @@ class Offered(Model):
 
 
 class Offer(Model):
-    store: Annotated[str, AfterValidator(canonical)]
+    store: StoreName
     items: list[Offered]
     source: str | None = None
     """The name of the store that the revisions are from."""

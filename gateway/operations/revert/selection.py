@@ -11,8 +11,15 @@ from gateway.model import Model
 from gateway.packs.lookup import Address
 from gateway.wire.jsontext import Json
 
+
+def _store_name(text: str) -> str:
+    if not (name := canonical(text)).isprintable():  # No ledger can look up a lone surrogate.
+        raise ValueError("no store's name has such characters")
+    return name
+
+
 Text = Annotated[str, Field(min_length=1)]
-StoreName = Annotated[str, AfterValidator(canonical)]
+StoreName = Annotated[str, AfterValidator(_store_name)]
 # An age is made a time at once, so that a preview and its revert mean the same.
 Time = Annotated[str, AfterValidator(lambda text: timestamp(parse_time(text)))]
 
