@@ -18,6 +18,8 @@ from gateway.cel.marks import crossing, mark, unmark
 from gateway.paths import stored_name
 from gateway.wire.jsontext import Json, dumps, loads
 
+ON_DISK = ("realpath", "respelled")  # Only these can give another answer to the same question.
+
 _LONGEST_PATH = 4096
 
 

@@ -27,13 +27,16 @@ def as_evaluated(value: Any) -> Any:
 
 def crossing(value: Any) -> tuple[Any, bool]:
     """The value in a form that the runtime takes, and whether that took any marks."""
+    return (value, False) if plain(value) else (jsontext.map_scalars(value, mark), True)
+
+
+def plain(value: Any) -> bytes | None:
+    """The value as JSON, if the runtime takes it as it is."""
     try:
         raw = orjson.dumps(value)
-        if b"\\u0000" not in raw and b"\xef\xb7\x90" not in raw:
-            return value, False
     except orjson.JSONEncodeError:
-        pass
-    return jsontext.map_scalars(value, mark), True
+        return None
+    return None if b"\\u0000" in raw or b"\xef\xb7\x90" in raw else raw
 
 
 def mark(value: Any) -> Any:

@@ -14,13 +14,17 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
 from gateway.cel import functions, syntax
-from gateway.cel.marks import as_evaluated, crossing, unmark
+from gateway.cel.marks import as_evaluated, crossing, plain, unmark
 from gateway.wire import jsontext
 from gateway.wire.jsontext import Json
 
 _PIECE = 40
 _LONGEST_LOOP = 10_000  # as in the runtime itself
 ALL = 2**31
+
+# What programs gave for small inputs: a write asks the same before and after, for one.
+_answers: dict[tuple["Program", bytes], Any] = {}
+_SMALL, _MOST_ANSWERS = 256, 4096
 
 Values = Callable[[str], Any]  # A variable's value by its name. Raises KeyError if there is none.
 
@@ -44,9 +48,10 @@ class Program:
         self.reads = syntax.reads(source, variables)
         self._path = syntax.path(source) if self.reads else None
         self._loops = syntax.loops(source)
+        self._pure = not any(name in source for name in functions.ON_DISK)
 
     def __call__(self, values: Values, most: int = ALL) -> Any:
-        """A list longer than `most` may come back cut, but is still longer than that."""
+        """Do not change the value. A list longer than `most` may be cut, but is still longer."""
         if self._path and (found := self._follow(values)) is not None:
             return as_evaluated(found)
         if self._loops:
@@ -56,7 +61,16 @@ class Program:
                     return self._in_pieces(values, lists, most)
                 except _NotJson:  # Such as a list of optionals, which only the runtime can hold.
                     pass
-        return self._run(*self._given(values))
+        data = self._given(values)
+        if not (raw := plain(data)):
+            return self._run(*crossing(data))
+        if len(raw) > _SMALL or not self._pure:
+            return self._run(data, False)
+        if (answer := _answers.get((self, raw))) is None:
+            if len(_answers) >= _MOST_ANSWERS:
+                _answers.clear()
+            answer = _answers[self, raw] = self._run(data, False)
+        return answer
 
     def view(self, values: Values) -> Any:
         """The value, without a copy where it is a part of a variable."""
@@ -70,19 +84,19 @@ class Program:
         except (KeyError, TypeError):
             return None
 
-    def _given(self, values: Values) -> tuple[Json, bool]:
+    def _given(self, values: Values) -> Json:
         data = {}
         for name, fields in self.reads.items():
             try:
-                data[name] = syntax.narrowed(values(name), fields)
+                data[name] = syntax.narrowed(values(name), fields) if fields else values(name)
             except KeyError:  # The runtime reports that, if it comes to need it.
                 continue
-        return crossing(data)
+        return data
 
     def _run(self, data: Json | cel.Activation, marked: bool) -> Any:
         try:
             evaluate = self._compiled.eval
-            outcome = evaluate(data=data) if isinstance(data, dict) else evaluate(data)
+            outcome = evaluate(None, data) if isinstance(data, dict) else evaluate(data)
             value = outcome.plain_value()
         except RuntimeError as error:
             raise Failed(str(error)) from None
@@ -124,7 +138,7 @@ class Program:
             if remainder._path and rest.strip() in results:
                 return results[rest.strip()]
             given = remainder._given(lambda name: results[name] if name in names else values(name))
-            return remainder._run(*given)
+            return remainder._run(*crossing(given))
         except Failed as error:
             raise failure or error from None
 
@@ -162,7 +176,7 @@ class Program:
     def _pieces(self, call: str, elements: list[Any], values: Values) -> Iterator[Any]:
         """What each piece gives, or its failure."""
         program = _program(f"_piece().{call}", self._variables)
-        shared, marked = program._given(values)
+        shared, marked = crossing(program._given(values))
         piece: list[Any] = []
         # An activation copies each variable once, however often it is used.
         source = cel.Function("_piece", [], False, lambda: piece, cel.Type.LIST)

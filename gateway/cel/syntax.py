@@ -60,11 +60,15 @@ def reads(source: str, variables: tuple[str, ...]) -> Reads:
     return found
 
 
-def narrowed(value: Any, fields: Reads | None) -> Any:
+def narrowed(value: Any, fields: Reads) -> Any:
     """As much of a value as is read."""
-    if fields is None or not isinstance(value, dict):
+    if not isinstance(value, dict):
         return value
-    return {name: narrowed(value[name], inner) for name, inner in fields.items() if name in value}
+    read = {}
+    for name, inner in fields.items():
+        if name in value:
+            read[name] = narrowed(value[name], inner) if inner else value[name]
+    return read
 
 
 def _ends_operand(word: str) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from gateway.coherence import admission
 from gateway.ledger.base import Closing
 from gateway.ledger.rows import Version
@@ -25,5 +27,5 @@ async def keep_with(closing: Closing, store: Store, call: Call, named: Iterable[
     except Refusal:
         return
     keys = [*dict.fromkeys([*entry.keys, *named])]
-    closing.entry = entry._replace(tried=keys[:1])
+    closing.entry = replace(entry, tried=keys[:1])
     closing.versions = [Version(keys[0], entry.id, arguments, "", {"keys": keys})]

@@ -1,7 +1,8 @@
 """A call's answer as its caller gets it: the less it knows of the gateway, the less it hears."""
 
 from collections.abc import Awaitable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.policy.access import Principal
 from gateway.policy.discretion import knows_its_items, without_content
@@ -18,7 +19,7 @@ _FOR_THE_CLIENT = (mcp.MISSING_CAPABILITY, mcp.HEADER_MISMATCH)
 _AS_THE_SERVER_SAYS = (Outcome.READ, Outcome.APPLIED, Outcome.UNCHANGED)
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """The report, with what the server itself said."""
 
     report: Report
@@ -28,7 +29,7 @@ class Answer(NamedTuple):
 
 def reply_to(policy: Policy, principal: Principal, tool: Tool, answer: Answer) -> Json:
     """Raises RpcError. A server's words may quote what it holds, so not everyone gets them."""
-    report, _, error = answer
+    report, error = answer.report, answer.error
     asks = report.outcome is Outcome.INPUT_REQUIRED or (error and error.code in _FOR_THE_CLIENT)
     may_hear = policy.may_read(principal) or knows_its_items(report)
     if may_hear or (asks and report.outcome is not Outcome.PARTIAL):
@@ -53,7 +54,7 @@ async def reply_unobserved(
 
 def reply(terms: Terms, tool: Tool, answer: Answer) -> Json:
     """Raises RpcError."""
-    report, result, error = answer
+    report, result, error = answer.report, answer.result, answer.error
     plainly_failed = report.outcome is Outcome.FAILED and not report.items
     if error and (
         not terms.enforced

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from gateway.cel.expression import ExpressionError
 from gateway.coherence import admission, refusals, unguarded
 from gateway.coherence.oversight import delivery, given, holds
@@ -93,7 +95,7 @@ async def record_unknown_tool(ledger: Ledger, store: str, caller: Principal, nam
     """Its caller gets the protocol's error. The entry shows operators that it was turned away."""
     entry = Entry(new_id(), store, caller.name, name[:128], Outcome.INVALID, [])
     with suppress(LedgerDown):
-        await ledger.append(store, Closing(entry._replace(reason=Reason.UNKNOWN_TOOL), "refusals"))
+        await ledger.append(store, Closing(replace(entry, reason=Reason.UNKNOWN_TOOL), "refusals"))
 
 
 async def attempt(store: Store, policy: Policy, call: Call, plan: Plan) -> Answer:

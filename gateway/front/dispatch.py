@@ -1,8 +1,9 @@
 """What each method does, once a request is authenticated and well formed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from gateway.coherence import admission, refusals
 from gateway.coherence.oversight import given
@@ -34,8 +35,7 @@ _LONGEST_NAME = 128
 _READS = ("resources/read", "prompts/get", "completion/complete")
 
 
-@dataclass(slots=True)
-class Visit:
+class Visit(Struct):
     """One request, and what has been learned about it."""
 
     request: Request

@@ -5,9 +5,10 @@ import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from gateway.config.settings import History
 from gateway.ledger.erasure import Erasure
@@ -54,8 +55,7 @@ def new_id() -> str:
     return f"{now_ms():012x}{_random.getrandbits(48):012x}"
 
 
-@dataclass(slots=True, eq=False)
-class Lock:
+class Lock(Struct, eq=False):
     """`read` is shared, `store` excludes every other, and `keys` any but those on other keys.
 
     Locks are granted in the order of asking. One lock may cover several writes' intents.
@@ -84,7 +84,7 @@ class Fence(Enum):
     SUSPENDED = auto()  # the principal
 
 
-class Opening(NamedTuple):
+class Opening(Struct, frozen=True):
     """All that Begin tests and records for one write."""
 
     intent: Intent
@@ -93,8 +93,7 @@ class Opening(NamedTuple):
     principal: str | None = None  # must not be suspended
 
 
-@dataclass(slots=True)
-class Closing:
+class Closing(Struct):
     """All that changes together with one journal entry.
 
     In the lane `conflicts`, `versions` are what the write tried. Give each the entry's id as its
@@ -103,15 +102,14 @@ class Closing:
 
     entry: Entry
     lane: Lane = "writes"
-    records: dict[str, Record] = field(default_factory=dict)  # by slot
+    records: dict[str, Record] = {}  # by slot
     generation: str | None = None
     binding: Binding | None = None
     versions: Sequence[Version] = ()
     notes: Notes | None = None
 
 
-@dataclass(slots=True)
-class View:
+class View(Struct):
     generation: str  # changes whenever every older record stops proving anything
     tick: int  # rises with each of the store's entries
     records: dict[str, Record]  # by slot

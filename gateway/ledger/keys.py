@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.ledger.rows import Entry, slot
 from gateway.wire.jsontext import Json, dumps
@@ -16,7 +17,7 @@ _SHORTENED = re.compile(r"(.*)…#([0-9a-f]{24})", re.DOTALL)
 TERM = 12  # characters
 
 
-class Filed(NamedTuple):
+class Filed(Struct, frozen=True):
     """An entry as it is stored, with the terms that it is indexed by."""
 
     body: bytes

@@ -1,11 +1,10 @@
-"""What a ledger stores, and the JSON that it is stored as.
-
-No row is changed once it is made. The dataclasses are not frozen, as that makes them slow to build.
-"""
+"""What a ledger stores, and the JSON that it is stored as."""
 
 import functools
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import asdict, astuple
 
 from gateway.policy.outcome import Event, Outcome, Reason
 from gateway.wire.digest import digest
@@ -31,7 +30,7 @@ def slot(key: str) -> str:
     return digest(key, 12)
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """One line of the journal. Its JSON is public: `journal` and the admin API give it."""
 
     id: str
@@ -65,7 +64,7 @@ class Entry(NamedTuple):
     result: Json | None = None  # the counts and times of an operator's action
 
     def to_json(self) -> Json:
-        given = zip(_ENTRY_FIELDS, self, strict=True)
+        given = zip(_ENTRY_FIELDS, astuple(self), strict=True)
         return _HEAD | {spelled: value for spelled, value in given if value is not None}
 
     @classmethod
@@ -80,10 +79,10 @@ class Entry(NamedTuple):
         return cls(**given)
 
 
-_ENTRY_FIELDS = {_SPELLED.get(name, name): name for name in Entry._fields}
+_ENTRY_FIELDS = {_SPELLED.get(name, name): name for name in Entry.__struct_fields__}
 
 
-class Intent(NamedTuple):
+class Intent(Struct, frozen=True):
     """A write that has begun: all that a stranger needs to give it an outcome."""
 
     entry: Entry
@@ -98,7 +97,7 @@ class Intent(NamedTuple):
     lock: str | None = None  # the id of its lock, which Begin fills in
 
     def to_json(self) -> Json:
-        return self._asdict() | {"entry": self.entry.to_json()}
+        return asdict(self) | {"entry": self.entry.to_json()}
 
     @classmethod
     def from_json(cls, stored: Json) -> Self:
@@ -107,8 +106,7 @@ class Intent(NamedTuple):
         return cls(**given)
 
 
-@dataclass(slots=True)
-class Record:
+class Record(Struct, frozen=True):
     """The last that is known of one key."""
 
     basis: str  # the pack and the generation under which it holds
@@ -120,19 +118,18 @@ class Record:
     version: str | None = None  # without a lookup: the entry that last wrote it
     wholesale: str | None = None  # without a lookup: the last write to the whole store
     trail: str | None = None  # digests of the item's last states, which are longer than revisions
-    keep: bool = field(default=False, kw_only=True)  # outlives the entry that wrote it
-    tick: int = field(default=0, kw_only=True)  # the store's tick when it was written
+    keep: bool = False  # outlives the entry that wrote it
+    tick: int = 0  # the store's tick when it was written
 
     def facts(self) -> Json:
-        known = {name: value for name in _FACTS if (value := getattr(self, name)) is not None}
-        return {"basis": self.basis, "revision": self.revision, **known}
+        facts = asdict(self)
+        del facts["keep"], facts["tick"]
+        return {
+            name: each for name, each in facts.items() if each is not None or name == "revision"
+        }
 
 
-_FACTS = ("writer", "at", "drifted", "successor", "version", "wholesale", "trail")
-
-
-@dataclass(slots=True)
-class Version:
+class Version(Struct, frozen=True):
     """What one item held at one revision, and how the item is found."""
 
     key: str

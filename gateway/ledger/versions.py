@@ -12,7 +12,9 @@ import hashlib
 import zlib
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gateway.ledger.rows import Entry, Version, slot
 from gateway.policy.outcome import Event
@@ -33,7 +35,7 @@ class Standing(IntEnum):
     ATTEMPT = -3  # what a write tried that ended in a conflict
 
 
-class Packed(NamedTuple):
+class Packed(Struct, frozen=True):
     slot: str
     revision: str
     body: bytes

@@ -6,6 +6,8 @@ import pwd
 from contextlib import aclosing
 from typing import Any
 
+from msgspec.structs import replace
+
 from gateway.ledger.base import Closing, LedgerDown, new_id
 from gateway.ledger.journal import Query, Reader
 from gateway.ledger.rows import NO_STORE, Entry
@@ -38,7 +40,7 @@ async def record(
     runtime.metrics.actions.labels(event).inc()
     entry = Entry(new_id(), store, principal, None, event, [], subject=subject, touched=count)
     try:
-        await runtime.ledger.append(store, Closing(entry._replace(**fields), "actions"))
+        await runtime.ledger.append(store, Closing(replace(entry, **fields), "actions"))
     except LedgerDown as error:
         log.warning("an action (%s) is not on record, as the ledger %s", event, error)
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Self
 
+from msgspec import Struct
 from pydantic import model_validator
 
 from gateway.cel.expression import Expression, ExpressionError, Scope
@@ -182,7 +183,7 @@ class Takes(Model):
         return taken
 
 
-class Address(NamedTuple):
+class Address(Struct, frozen=True):
     """All that it takes to find one item."""
 
     lookup: Lookup

@@ -30,7 +30,7 @@ def screen(policy: Policy, plan: Plan, on_record: Collection[str] = ()) -> None:
 def check_call(policy: Policy, plan: Plan, found: Snapshot, sent: Any) -> None:
     """Raises Refusal if `sent`, which is all or part of this call, adds a match."""
     rules = policy.terms.content_rules
-    if sent is plan.cleared or not (new := Counter(matches(rules, sent))):
+    if not rules or sent is plan.cleared or not (new := Counter(matches(rules, sent))):
         return
     if _may_quote(policy, plan):
         new -= _as_keys(rules, plan, found, new)

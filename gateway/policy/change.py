@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from gateway.cel.expression import ExpressionError
@@ -96,7 +95,7 @@ class Change:
             raise Collision("its author's copy may be newer than what it last read")
         if texts[2] == base:
             raise Collision("it asserts the old text")
-        return replace(plan, arguments=merge.giving(plan.arguments, merge_text(*texts)))
+        return plan.giving(merge.giving(plan.arguments, merge_text(*texts)), plan.targets)
 
     def _check_parts(self, item: Item, base: Any) -> None:
         sets = item.address.lookup.sets if item.address else ()
@@ -121,7 +120,7 @@ class Change:
             pairs = zip(plan.targets, listed, strict=True)
             kept = {key: each for key, each in pairs if (named[key].key in keys) == exists}
             arguments = plan.arguments | {argument: list(kept.values())}
-            return replace(plan, arguments=arguments, targets={k: plan.targets[k] for k in kept})
+            return plan.giving(arguments, {key: plan.targets[key] for key in kept})
 
         if not _expected(made := narrowed(True), Snapshot({k: named[k] for k in made.targets})):
             raise Collision("an item exists, and holds something else")

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gateway.merge import diff
 from gateway.policy.change import Change
 from gateway.policy.outcome import Outcome, Reason
@@ -45,7 +47,7 @@ def report(
         f"The call's other items ({others}) were not written either." if items and others else ""
     )
     if reason is Reason.PRECONDITION_REQUIRED and any(item.hidden for item in items):
-        shown = _shown(policy, plan, presented._replace(by_notes=False), items, set())
+        shown = _shown(policy, plan, replace(presented, by_notes=False), items, set())
         message = (
             "The store's own tools may not show the items below, so here is what they hold. If "
             f"your call is still right, repeat it with their revisions as `{plan.tool.if_match}`."

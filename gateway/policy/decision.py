@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.cel.expression import Scope
 from gateway.merge.three_way import Collision
@@ -25,7 +28,7 @@ _GRAVEST_FIRST = (
 )
 
 
-class Send(NamedTuple):
+class Send(Struct, frozen=True):
     plan: Plan  # with the arguments that are really sent
     calls: Sequence[ToolCall]
     before: Snapshot  # without the items that these calls leave alone
@@ -76,7 +79,7 @@ def _for_caller(policy: Policy, plan: Plan, found: Snapshot, presented: Presente
         raise Refusal(waived)
 
     if merged:
-        found = found._replace(named={key: found.named[key] for key in sent.targets})
+        found = replace(found, named={key: found.named[key] for key in sent.targets})
     calls = _calls(policy, sent, found)
     for step in calls if plan.rule.composed else ():
         additions.check_call(policy, sent, found, step.arguments)
@@ -165,17 +168,17 @@ def _calls(policy: Policy, plan: Plan, found: Snapshot) -> list[ToolCall]:
 def _prepared(policy: Policy, calls: list[ToolCall], found: Snapshot) -> list[ToolCall]:
     """Return the calls with the arguments that the pack adds."""
     prepared = []
-    for tool, rule, arguments in calls:
-        if rule.set:
-            scope = Scope(args=arguments, vars=policy.variables, before=found.contents())
-            arguments = arguments | rule.set(scope)
-        prepared.append(ToolCall(tool, rule, arguments))
+    for call in calls:
+        if call.rule.set:
+            scope = Scope(args=call.arguments, vars=policy.variables, before=found.contents())
+            call = replace(call, arguments=call.arguments | call.rule.set(scope))
+        prepared.append(call)
     return prepared
 
 
 def corrected(send: Send) -> int:
     """How many items the write corrects or deletes."""
-    plan, (named, taken) = send.plan, send.before
+    plan, named, taken = send.plan, send.before.named, send.before.taken
     return len(taken) + sum(plan.right_for(i) == "correct" and not i.absent for i in named.values())
 
 

@@ -1,6 +1,6 @@
 """What a caller without `read` is told of its write: nothing that depends on others' content."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Report

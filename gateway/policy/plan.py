@@ -1,7 +1,9 @@
 """What a call means to do: all that is known before any lookup."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.cel.expression import Scope
 from gateway.packs.lookup import Address, Lookup
@@ -28,8 +30,7 @@ RIGHTS: dict[str, tuple[Right, ...]] = {
 }
 
 
-@dataclass(slots=True)
-class Plan:
+class Plan(Struct):
     principal: Principal
     tool: Tool
     rule: Rule
@@ -41,10 +42,14 @@ class Plan:
     origin: Origin = AGENT
     size: int = 0  # of the arguments, as JSON
     cleared: Json | None = None  # arguments in which the content rules have matched nothing
-    _signature: str = field(default="", init=False)
+    _signature: str = ""
 
     def scope(self, result: Json | None = None, **more: Any) -> Scope:
         return Scope(result, args=self.arguments, vars=self.variables, **more)
+
+    def giving(self, arguments: Json, targets: dict[str, Json]) -> "Plan":
+        """The same call, as a merge has rewritten it."""
+        return replace(self, arguments=arguments, targets=targets, _signature="")
 
     def signature(self) -> str:
         """The same for two calls that differ only in `if_match`."""
@@ -71,7 +76,7 @@ class Plan:
         return "correct" if kind == "upsert" and item.present else RIGHTS[kind][0]
 
 
-class ToolCall(NamedTuple):
+class ToolCall(Struct, frozen=True):
     """One call for the server, with the rule that says how to read its answer."""
 
     tool: str

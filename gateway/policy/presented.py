@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from gateway.policy.plan import Plan
 from gateway.policy.revision import Token
 from gateway.policy.snapshot import Item, Snapshot
@@ -32,7 +35,7 @@ class Note(NamedTuple):
         return cls(text[:16], Since(text[16:17]))
 
 
-class Presented(NamedTuple):
+class Presented(Struct, frozen=True):
     """By canonical key."""
 
     tokens: Mapping[str, list[Token]] = {}
@@ -83,7 +86,7 @@ class Presented(NamedTuple):
             for key, given in self.tokens.items()
             if (own := [each for each in given if owners.get(each.revision, key) == key])
         }
-        return self._replace(tokens=tokens, bases=bases, size=len(dumps([*bases.values()])))
+        return replace(self, tokens=tokens, bases=bases, size=len(dumps([*bases.values()])))
 
 
 _NOTHING = Presented()

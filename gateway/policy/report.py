@@ -1,6 +1,6 @@
 """The report that every guarded call gets, for programs and for models."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from gateway.policy.outcome import Outcome, Reason
 from gateway.wire import jsontext
@@ -31,11 +31,10 @@ _ADVICE = {
 }
 
 
-@dataclass(slots=True)
-class Report:
+class Report(Struct):
     outcome: Outcome
     message: str = ""  # what happened to this call in particular
-    items: list[Json] = field(default_factory=list)
+    items: list[Json] = []
     reason: Reason | None = None
     convergent: bool | None = None
     entry: str | None = None

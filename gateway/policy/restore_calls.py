@@ -41,14 +41,14 @@ def restore_calls(
     address: Address, variables: Json, now: Any, wanted: Any
 ) -> list[tuple[str, Json]]:
     """Each tool with its arguments; none if the pack cannot. Raises ExpressionError."""
-    lookup, target = address
+    lookup, target = address.lookup, address.target
     scope = Scope(key=target["key"], target=target, vars=variables, now=now, wanted=wanted)
     return [(each.tool, each.arguments(scope)) for each in lookup.restore if each.when(scope)]
 
 
 def resolved(address: Address, variables: Json) -> list[Address]:
     """Where the item may be today, each with the key that it has there. Raises ExpressionError."""
-    lookup, target = address
+    lookup, target = address.lookup, address.target
     if not lookup.resolve:
         return [address]
     scope = Scope(key=target["key"], target=target, vars=variables)

@@ -3,7 +3,9 @@
 import functools
 import re
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gateway.wire.digest import digest
 from gateway.wire.jsontext import dumps
@@ -36,7 +38,7 @@ def marked(current: str, call: str) -> str:
     return current + _MARK + call[:6]
 
 
-class Token(NamedTuple):
+class Token(Struct, frozen=True):
     revision: str
     mark: str = ""
 

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from enum import Enum, auto
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from gateway.packs.lookup import Address
 from gateway.policy import trail
@@ -16,7 +18,10 @@ class Presence(Enum):
     UNKNOWN = auto()  # It could not be read; or, without a lookup, the ledger never saw it.
 
 
-class Author(NamedTuple):
+_PRESENT, _ABSENT = Presence.PRESENT, Presence.ABSENT  # On Python 3.11 an enum is slow to ask.
+
+
+class Author(Struct, frozen=True):
     name: str | None
     at: str | None
 
@@ -24,7 +29,7 @@ class Author(NamedTuple):
 OUTSIDER = Author(None, None)  # whoever changed an item around the gateway
 
 
-class Item(NamedTuple):
+class Item(Struct, frozen=True):
     key: str  # canonical
     presence: Presence
     revision: str | None = None
@@ -34,34 +39,38 @@ class Item(NamedTuple):
     author: Author | None = None
     successor: str | None = None
     hidden: bool = False  # from every read that a caller can make of it
-    trail: str | None = None  # see policy/trail.py
+    trail: str | None = None  # See policy/trail.py. It ends with this content, if there is one.
 
     @property
     def proof(self) -> str | None:
         """The suffix that its revision needs, if another of its contents has had that revision."""
-        shared = self.revision and trail.is_shared(self.trail, self.revision)
-        return trail.proof(self.trail) if self.trail and shared else None
+        return trail.proof(self.trail) if self.trail and self.revision else None
+
+    def trail_after(self, earlier: str | None) -> str | None:
+        if self.address and self.revision:
+            return trail.extended(earlier, self.revision, self.content)
+        return earlier
 
     def holds_the_same(self, other: "Item") -> bool:
         return self.revision == other.revision and self.content == other.content
 
     @property
     def present(self) -> bool:
-        return self.presence is Presence.PRESENT
+        return self.presence is _PRESENT
 
     @property
     def absent(self) -> bool:
-        return self.presence is Presence.ABSENT
+        return self.presence is _ABSENT
 
     @property
     def has_content(self) -> bool:
-        return self.presence is Presence.PRESENT and self.address is not None
+        return self.presence is _PRESENT and self.address is not None
 
 
 _KEY, _SIZE = attrgetter("key"), attrgetter("size")
 
 
-class Snapshot(NamedTuple):
+class Snapshot(Struct, frozen=True):
     named: Mapping[str, Item] = {}  # by key, as the call spells it
     taken: Mapping[str, Item] = {}  # what the call removes with them
 
@@ -86,7 +95,7 @@ class Snapshot(NamedTuple):
         """None stands for an absent item. One whose state is not known is left out."""
         known: dict[str, str | None] = {}
         for item in self.items():
-            if item.presence is Presence.ABSENT:
+            if item.presence is _ABSENT:
                 known[item.key] = None
             elif item.revision:
                 known[item.key] = item.revision

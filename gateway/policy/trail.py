@@ -6,7 +6,7 @@ the content. No search can be made for those, since the salt never leaves the le
 """
 
 import secrets
-from base64 import urlsafe_b64encode
+from binascii import b2a_base64
 from hashlib import blake2b
 from typing import Any
 
@@ -14,27 +14,34 @@ from gateway.wire.jsontext import dumps
 
 MOST_STATES = 100
 
+_URL_SAFE = bytes.maketrans(b"+/", b"-_")
+
 
 def extended(trail: str | None, revision: str, content: Any) -> str:
     """Return the trail with this state as its last."""
     salt, _, states = (trail or secrets.token_urlsafe(9)).partition(" ")
-    state = _digest(salt, revision, 6) + _digest(salt, content, 3)
-    earlier = states.replace(state, "").split()[1 - MOST_STATES :]
-    return " ".join([salt, *earlier, state])
+    key = salt.encode()
+    state = _spelled(_digest(key, revision, 6) + _digest(key, content, 3))
+    if trail and states.endswith(state):
+        return trail
+    return " ".join([salt, *states.replace(state, "").split()[1 - MOST_STATES :], state])
 
 
 def is_shared(trail: str | None, revision: str) -> bool:
     """Whether this revision has named more than one content."""
     if not trail or trail.count(" ") < 2:
         return False
-    return trail.count(" " + _digest(trail.partition(" ")[0], revision, 6)) > 1
+    return trail.count(" " + _spelled(_digest(trail.partition(" ")[0].encode(), revision, 6))) > 1
 
 
-def proof(trail: str) -> str:
-    """Return the suffix by which a revision names the last state alone."""
-    return "=" + trail[-4:]
+def proof(trail: str) -> str | None:
+    """Return the suffix that tells the last state from any other that has its revision."""
+    return "=" + trail[-4:] if trail.count(trail[-13:-4]) > 1 else None
 
 
-def _digest(salt: str, value: Any, size: int) -> str:
-    digest = blake2b(dumps(value, sort=True), digest_size=size, key=salt.encode()).digest()
-    return urlsafe_b64encode(digest).decode()
+def _digest(salt: bytes, value: Any, size: int) -> bytes:
+    return blake2b(dumps(value, sort=True), digest_size=size, key=salt).digest()
+
+
+def _spelled(digest: bytes) -> str:
+    return b2a_base64(digest, newline=False).translate(_URL_SAFE).decode()

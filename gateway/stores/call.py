@@ -1,7 +1,8 @@
 """One request on its way to one store."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.policy.access import Principal
 from gateway.telemetry.trace import Trace
@@ -13,8 +14,7 @@ from gateway.wire.jsontext import Json, member, without
 _KNOWN = frozenset({mcp.VERSION, mcp.CAPABILITIES, mcp.CLIENT_INFO, mcp.LOG_LEVEL})
 
 
-@dataclass(slots=True)
-class Call:
+class Call(Struct):
     principal: Principal
     method: str
     params: Json  # as 2026-07-28 has them, and without the store's prefix

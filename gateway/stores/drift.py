@@ -3,6 +3,8 @@
 import time
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from gateway.ledger.base import Closing, View, new_id
 from gateway.ledger.journal import timestamp
 from gateway.ledger.rows import Entry, Revisions, slot
@@ -51,14 +53,15 @@ def closings(
             before={item.key: before[item.key] for item in own},
             chat=chat,
         )
-        yield closing(store, view, entry, [item._replace(author=author) for item in own])
+        yield closing(store, view, entry, [replace(item, author=author) for item in own])
         store.meters.drift.inc(len(own))
 
 
 def closing(store: Store, view: View, entry: Entry, items: list[Item]) -> Closing:
     """The entry, with these items as they have been found."""
     assert store.policy
-    entry = entry._replace(
+    entry = replace(
+        entry,
         keys=[item.key for item in items],
         after={item.key: item.revision for item in items},
         not_kept=records.too_large_to_keep(store, items),

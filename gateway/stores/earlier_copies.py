@@ -6,6 +6,8 @@ Its relay therefore sends the revisions that the window was given before its lat
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from gateway.policy.plan import Plan
 from gateway.policy.presented import Note, Presented, Since
 from gateway.policy.revision import IfMatch, Token
@@ -35,8 +37,8 @@ async def heed(
     for copy in filter(None, await store.ledger.versions(store.name, wanted) if wanted else ()):
         if await off_loop(item.size, undoes, str(copy.content), item.content, text):
             note = Note(copy.revision, Since.MOVED_ON)
-            return presented._replace(
-                tokens={item.key: [Token(copy.revision)]}, notes={item.key: note}
+            return replace(
+                presented, tokens={item.key: [Token(copy.revision)]}, notes={item.key: note}
             )
     return presented
 

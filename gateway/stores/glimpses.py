@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from gateway.policy.content import texts_in
 from gateway.policy.presented import Presented, Since
 from gateway.policy.snapshot import Snapshot
@@ -44,7 +46,7 @@ class Glimpses:
                 size, base = item.size + sum(map(len, shown)), presented.bases[item.key]
                 if await off_loop(size, shows_a_change, shown, base, item.content):
                     notes[item.key] = notes[item.key]._replace(since=Since.MOVED_ON)
-        return presented._replace(notes=notes)
+        return replace(presented, notes=notes)
 
 
 def shows_a_change(results: list[bytes], base: object, current: object) -> bool:

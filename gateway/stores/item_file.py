@@ -26,13 +26,11 @@ class Lagging(Exception):
 
 
 async def caught_up(
-    store: Store, lookup: Lookup, ask: Callable[[], Awaitable[Scope]], call: Call
+    store: Store, lookup: Lookup, scope: Scope, ask: Callable[[], Awaitable[Scope]], call: Call
 ) -> Scope:
     """The lookup's result, once it agrees with the item's file. Raises Lagging."""
-    scope, pause = await ask(), _PAUSE
-    deadline = time.monotonic() + min(PATIENCE, store.timeouts.read)
-    # The paths of a server at a URL are those of another machine.
-    while lookup.file and store.settings.command and await _lags(store, lookup, scope, call):
+    pause, deadline = _PAUSE, time.monotonic() + min(PATIENCE, store.timeouts.read)
+    while await _lags(store, lookup, scope, call):
         if time.monotonic() > deadline:
             raise Lagging(
                 "its file on the disk differs from what the server shows, and a write would lose "

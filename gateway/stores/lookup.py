@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from gateway.cel.expression import ExpressionError, Scope
 from gateway.packs.lookup import Address, Listing, Lookup, Takes
@@ -118,14 +119,14 @@ class _Search:
     async def items(self, addresses: Mapping[str, Address]) -> dict[str, Item]:
         batches: dict[tuple[int, str], tuple[Lookup, dict[str, Json]]] = {}
         singles = {}
-        for key, (lookup, target) in addresses.items():
-            if lookup.records:
-                batch = id(lookup), str(target.get(lookup.per or ""))
-                batches.setdefault(batch, (lookup, {}))[1][key] = target
+        for key, address in addresses.items():
+            if (lookup := address.lookup).records:
+                batch = id(lookup), str(address.target.get(lookup.per)) if lookup.per else ""
+                batches.setdefault(batch, (lookup, {}))[1][key] = address.target
             elif len(addresses) == 1:
-                return {key: await self._one(addresses[key])}
+                return {key: await self._one(address)}
             else:
-                singles[key] = addresses[key]
+                singles[key] = address
         found = await self._each(singles)
         if not batches:
             return found
@@ -137,7 +138,7 @@ class _Search:
             for key, target in targets.items():
                 if key in contents:
                     item = present(self._store, target["key"], addresses[key], contents[key])
-                    found[key] = item if key in shown else item._replace(hidden=True)
+                    found[key] = item if key in shown else replace(item, hidden=True)
                 else:
                     found[key] = Item(target["key"], Presence.ABSENT, address=addresses[key])
         return {key: found[key] for key in addresses}
@@ -156,15 +157,18 @@ class _Search:
         return items
 
     async def _one(self, address: Address) -> Item:
-        lookup, target = address
+        lookup, target = address.lookup, address.target
         assert lookup.absent and lookup.content
         key = target["key"]
         given = {"vars": self._store.settings.vars, "key": key, "target": target}
-        ask = partial(self._ask, lookup, given)
-        try:
-            scope = await item_file.caught_up(self._store, lookup, ask, self._call)
-        except item_file.Lagging as why:
-            raise self.failure(str(why), key) from None
+        scope = await self._ask(lookup, given)
+        # The paths of a server at a URL are those of another machine.
+        if lookup.file and self._store.settings.command:
+            ask = partial(self._ask, lookup, given)
+            try:
+                scope = await item_file.caught_up(self._store, lookup, scope, ask, self._call)
+            except item_file.Lagging as why:
+                raise self.failure(str(why), key) from None
         try:
             if lookup.absent(scope):
                 return Item(key, Presence.ABSENT, address=address)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from gateway.ledger.base import View
 from gateway.ledger.rows import Record, Version, slot
-from gateway.policy import trail
 from gateway.policy.revision import revision
 from gateway.policy.rules import Policy
 from gateway.policy.snapshot import OUTSIDER, Author, Item, Presence, Snapshot
@@ -66,23 +67,17 @@ def attributed(
 
     def known(item: Item) -> Item:
         record = view.records.get(slot(item.key))
-        item = item._replace(trail=_trail(item, record.trail if record else None))
         if not record:
-            return item
-        author = None
+            return replace(item, trail=item.trail_after(None))
+        author, trail = None, item.trail_after(record.trail)
         if record.basis == current and record.revision is not None:
             author = _author(record)
             if record.revision != (item.revision or _GONE):
                 author, drifted[item.key] = OUTSIDER, record.revision or None
-        return item._replace(author=author, successor=record.successor)
+        return replace(item, author=author, successor=record.successor, trail=trail)
 
-    return Snapshot(*({key: known(item) for key, item in part.items()} for part in found)), drifted
-
-
-def _trail(item: Item, earlier: str | None) -> str | None:
-    if item.has_content and item.revision:
-        return trail.extended(earlier, item.revision, item.content)
-    return earlier
+    named = {key: known(item) for key, item in found.named.items()}
+    return Snapshot(named, {key: known(item) for key, item in found.taken.items()}), drifted
 
 
 def records(
@@ -93,12 +88,13 @@ def records(
         slot(item.key): Record(
             current,
             _GONE if item.absent else item.revision if item.present else None,
-            *(item.author or OUTSIDER),
+            item.author.name if item.author else None,
+            item.author.at if item.author else None,
             drifted=item.author == OUTSIDER or None,
             successor=item.successor,
             version=entry if counts else None,
             wholesale=_last_wholesale(generation) if counts else None,
-            trail=_trail(item, item.trail),
+            trail=item.trail,
             keep=counts or item.successor is not None,
         )
         for item in items

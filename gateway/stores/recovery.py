@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from gateway.ledger.base import Closing, Ledger, LedgerDown, Lock, Turn, View
 from gateway.ledger.rows import Entry, Intent, slot
 from gateway.packs.lookup import Address
@@ -130,7 +132,8 @@ def _closing(store: Store, policy: Policy, view: View, intent: Intent, found: Sn
     generation = records.after_wholesale(entry.id) if intent.wholesale else view.generation
     items = [*_attributed(policy, view, generation, entry, found).items()]
     return Closing(
-        entry._replace(
+        replace(
+            entry,
             after=Snapshot({item.key: item for item in items}).revisions(),
             not_kept=records.too_large_to_keep(store, items) or entry.not_kept,
         ),
@@ -172,10 +175,10 @@ def _attributed(
             revision = records.counted_revision(policy, generation, key, entry.id)
             existed = records.counted(policy, view, key).present
             presence = Presence.PRESENT if existed else Presence.UNKNOWN
-            item = item._replace(revision=revision, presence=presence)
+            item = replace(item, revision=revision, presence=presence)
         if (item.revision or item.absent) and item.revision != (entry.before or {}).get(item.key):
             author = Author(entry.principal, entry.sent)
-        named[key] = item._replace(author=author)
+        named[key] = replace(item, author=author)
     return Snapshot(named)
 
 

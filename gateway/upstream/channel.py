@@ -6,7 +6,8 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway.wire import jsontext
 from gateway.wire import messages as mcp
@@ -50,8 +51,7 @@ class Unanswered(UpstreamError):
         self.over = over
 
 
-@dataclass(slots=True)
-class Exchange:
+class Exchange(Struct):
     id: int
     method: str
     body: bytes

@@ -5,7 +5,8 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from gateway import __version__
 from gateway.tasks import Tasks
@@ -27,8 +28,7 @@ _PROBE_GRACE = 1  # seconds for which a probe is awaited once a later request ha
 _ids = itertools.count(1)
 
 
-@dataclass(slots=True)
-class Outgoing:
+class Outgoing(Struct):
     """A request for a backend. Without `_meta` it is the gateway's own."""
 
     method: str

@@ -1,8 +1,9 @@
 """What became of a write: the only thing that says whether it can still land."""
 
 import re
-from dataclasses import dataclass
 from enum import Enum
+
+from msgspec import Struct
 
 from gateway.upstream.channel import Unanswered, UpstreamError
 from gateway.wire import messages as mcp
@@ -49,8 +50,7 @@ class Fate(Enum):
     IN_DOUBT = "in doubt"
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
+class Delivery(Struct, frozen=True):
     """An answered write has `result` or `error`. Any other has `problem`."""
 
     fate: Fate

@@ -17,9 +17,9 @@ Json = dict[str, Any]
 MAX_NESTING = 200
 
 _LARGE = 256 * 1024
-_QUICK = 1024  # For a longer text, checking the fast parser costs more than it saves.
-# Where it would give a plain number, and the exact parser a `Number`.
-_ODD_NUMBER = re.compile(rb"[:,\[]-?(?:\d{16}|0\.0000|[\d.]{1,24}e)")
+_QUICK = 16 * 2**20  # The fast parser holds Python's lock throughout.
+# A number with an exponent, in a text in which digits and signs are 0, and closing brackets commas.
+_SHAPES, _EXPONENT = bytes.maketrans(b"123456789+-]}", b"00000000000,,"), re.compile(rb"0e00*,")
 _LONGEST_NUMBER = 4000  # The Python SDK drops a request with a number of over 4300 digits.
 
 
@@ -70,16 +70,22 @@ _decode = json.JSONDecoder(
 
 
 def loads(raw: bytes | str, nesting: int = MAX_NESTING) -> Any:
-    # orjson writes no spaces, so a text that begins with them is not worth trying.
-    if isinstance(raw, bytes) and len(raw) <= _QUICK and raw[:2] == b'{"' and b": " not in raw[:24]:
+    if isinstance(raw, bytes) and _may_be_quick(raw):
         try:
             value = orjson.loads(raw)
-            exact = orjson.dumps(value) == raw and not _ODD_NUMBER.search(raw)
+            exact = orjson.dumps(value, None, orjson.OPT_STRICT_INTEGER) == raw
         except (orjson.JSONDecodeError, orjson.JSONEncodeError):
             exact = False
         if exact and (raw.count(b"{") + raw.count(b"[") <= nesting or _within(value, nesting)):
             return value
     return _parse_exactly(raw, nesting)
+
+
+def _may_be_quick(raw: bytes) -> bool:
+    """orjson writes no spaces; and it gives a plain float for some that must be a `Number`."""
+    if len(raw) > _QUICK or raw[:2] != b'{"' or b'": "' in raw:
+        return False
+    return b"0.0000" not in raw and not _EXPONENT.search(raw.translate(_SHAPES))
 
 
 def _parse_exactly(raw: bytes | str, nesting: int) -> Any:

@@ -42,8 +42,8 @@ def read(label, target, name="fact", success='"revision"', tool="read_note"):
 
 
 def write(label, target):
-    """Each call makes a new item: a lookup, the write, a read-back, and two durable records."""
-    return Case(label, target, "write_note", {"name": "@", "text": FACT}, APPLIED)
+    """Each call makes a new item with a new text: three calls, and two durable records."""
+    return Case(label, target, "write_note", {"name": "@", "text": f"{FACT} @"}, APPLIED)
 
 
 class Rig:

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from msgspec.structs import astuple
 
 from gateway.ledger.base import Closing
 from gateway.ledger.journal import with_whole_keys
@@ -19,7 +20,7 @@ def long_keys(count, start="k" * 4090):
 @pytest.mark.parametrize(("count", "start"), [(1000, "k" * 4090), (4000, "\0" * 300)], ids="ab")
 def test_a_write_names_every_key_within_a_megabyte(count, start):
     revisions = dict.fromkeys(long_keys(count, start), "0123456789abcdef")
-    body, terms = filed(entry(keys=revisions, before=revisions, after=revisions), "writes")
+    body, terms = astuple(filed(entry(keys=revisions, before=revisions, after=revisions), "writes"))
     stored = loads(body)
     assert len(body) <= 2**20 and len(terms) == count + 1
     assert stored["keys"] == list(stored["before"]) == list(stored["after"])
@@ -27,7 +28,7 @@ def test_a_write_names_every_key_within_a_megabyte(count, start):
 
 def test_a_refusal_is_small_and_keeps_its_first_key_whole():
     keys = long_keys(1000)
-    body, _ = filed(entry(keys=keys), "refusals")
+    body, _ = astuple(filed(entry(keys=keys), "refusals"))
     assert len(body) < 8300 and len(loads(body)["keys"]) == 8
     assert loads(body)["keys"][0] == keys[0]
     assert len(filed(entry(keys=["k" * 2**20]), "conflicts").body) < 4400

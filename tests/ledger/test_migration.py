@@ -10,9 +10,9 @@ import sys
 import threading
 import warnings
 from contextlib import aclosing, asynccontextmanager, closing
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from gateway.config import settings
 from gateway.ledger import forget

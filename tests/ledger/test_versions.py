@@ -3,7 +3,8 @@
 import asyncio
 import random
 import time
-from dataclasses import replace
+
+from msgspec.structs import astuple, replace
 
 from gateway.config.settings import History
 from gateway.ledger.base import Closing
@@ -166,7 +167,9 @@ async def test_a_store_s_versions_are_listed_in_batches(ledger):
         each async for batch in ledger.kept("team", newest=True, bodies=False) for each in batch
     ]
     newest = [version("0", -1), *many[2:]]
-    assert sorted(names) == sorted((slot(each.key), each.revision, b"") for each in newest)
+    assert sorted(map(astuple, names)) == sorted(
+        (slot(each.key), each.revision, b"") for each in newest
+    )
     assert [batch async for batch in ledger.kept("other", newest=False)] == []
 
 

@@ -81,7 +81,8 @@ async def keep(held: Held) -> Refusal:
 
 
 def _hold(held: Held) -> Hold:
-    store, policy, call, plan, *_ = held.write
+    write = held.write
+    store, policy, call, plan = write.store, write.policy, write.call, write.plan
     items, presented, author = held.send.before, held.presented, call.principal
     keys = items.canonical_keys()
     rule = store.settings.review[held.rule].model_dump(exclude_none=True) | {"index": held.rule}

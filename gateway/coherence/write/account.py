@@ -1,7 +1,8 @@
 """The account of one write: its intent, then its report and all that is recorded with that."""
 
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from gateway.coherence import refusals
 from gateway.coherence.write.progress import Ending, ReadBack, Survey
@@ -87,17 +88,18 @@ class Account:
         report.entry, entry = self._entry.id, self._entry
         if report.outcome is Outcome.CONFLICT and not self._send.waived:
             rivals = refusals.rivals(report)
-            entry = entry._replace(
-                reason=report.reason, convergent=report.convergent, rivals=rivals
+            entry = replace(
+                entry, reason=report.reason, convergent=report.convergent, rivals=rivals
             )
         binding = write.idempotency.ended(report) if write.idempotency else None
         if not read.outcome.may_have_written and read.found is None:
-            return Ending(report, Closing(entry._replace(outcome=report.outcome), binding=binding))
+            return Ending(report, Closing(replace(entry, outcome=report.outcome), binding=binding))
 
         if write.plan.lookup and write.plan.lookup.key:
             entry = self._under_canonical_keys(entry, after)
         changed = verdict.changed(self._before, after) if write.store.settings.history else []
-        entry = entry._replace(
+        entry = replace(
+            entry,
             outcome=report.outcome,
             keys=[*dict.fromkeys([*entry.keys, *after.canonical_keys()])],
             after=after.revisions(),
@@ -105,7 +107,7 @@ class Account:
         )
         # Only the pack can say that an assigned key is never that of an item which was there.
         if new := {key: None for key, target in read.created.items() if target.get("new")}:
-            entry = entry._replace(before=new | (entry.before or {}))
+            entry = replace(entry, before=new | (entry.before or {}))
         entry = self._with_items_left_out(entry)
         known = records.records(write.policy, self._generation, entry.id, after.items())
         if report.outcome is Outcome.FAILED:  # Any caller can fail on ever new keys.
@@ -126,8 +128,8 @@ class Account:
         """As `close`, where the lock was lost, so that the read-back may show another's write."""
         if read.outcome.succeeded or read.outcome is Outcome.NOT_APPLIED:
             message = "The gateway lost its lock or its ledger meanwhile."
-            read = read._replace(outcome=Outcome.UNVERIFIED, message=message)
-        ending = self.close(read._replace(found=None), told)
+            read = replace(read, outcome=Outcome.UNVERIFIED, message=message)
+        ending = self.close(replace(read, found=None), told)
         # A ledger that has lost the intent has lost these with it.
         ending.closing.versions = records.versions(self._write.store, self._before.items())
         return ending
@@ -139,13 +141,13 @@ class Account:
         found = self._survey.found.revisions()
         same = {key: found[key] for key in entry.again.keys() - entry.keys}
         before, after = same | (entry.before or {}), same | (entry.after or {})
-        return entry._replace(keys=[*entry.keys, *same], before=before, after=after)
+        return replace(entry, keys=[*entry.keys, *same], before=before, after=after)
 
     def _under_canonical_keys(self, entry: Entry, after: Snapshot) -> Entry:
         """File each item that the write made under its canonical key, not the call's spelling."""
         made = {old.key: after.named[k].key for k, old in self._before.named.items() if old.absent}
         before = {made.get(key, key): old for key, old in self._before.revisions().items()}
-        return entry._replace(keys=[made.get(key, key) for key in entry.keys], before=before)
+        return replace(entry, keys=[made.get(key, key) for key in entry.keys], before=before)
 
     def _report(self, read: ReadBack, after: Snapshot) -> Report:
         write, send, outcome = self._write, self._send, read.outcome
@@ -189,13 +191,14 @@ class Account:
         def left(key: str, old: Item | None, new: Item | None) -> Item:
             item = new or self._unread(key, old, read.acknowledged)
             if old and verified and item.absent:  # A lookup knows only a present item's own key.
-                item = item._replace(key=old.key)
+                item = replace(item, key=old.key)
             same = old and new and old.holds_the_same(new) and not successor
             next_one = (successor or old.successor) if old and key != successor else None
             last = old.author if old and same else author if ours else None
-            return item._replace(author=last, successor=next_one, trail=old.trail if old else None)
+            trail = old.trail if old and same else item.trail_after(old.trail if old else None)
+            return replace(item, author=last, successor=next_one, trail=trail)
 
-        named, taken = found or Snapshot()
+        named, taken = (found.named, found.taken) if found else ({}, {})
         keys = dict.fromkeys([*read.created, *before.named])
         return Snapshot(
             {key: left(key, before.named.get(key), named.get(key)) for key in keys},

@@ -2,7 +2,9 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway.coherence.reply import Answer
 from gateway.coherence.write.account import Account
@@ -59,8 +61,7 @@ def not_sent(problem: str, earlier: int = 0) -> Sent:
 _NOT_REACHED = not_sent("was busy with writes that came before this one")
 
 
-@dataclass(slots=True, eq=False)
-class Accepted:
+class Accepted(Struct, eq=False):
     """A member whose write is to be sent."""
 
     member: Member

@@ -1,7 +1,8 @@
 """What is known of one write after each step."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gateway.cel.expression import ExpressionError
 from gateway.ledger.base import Closing, View
@@ -14,7 +15,7 @@ from gateway.wire import messages as mcp
 from gateway.wire.jsontext import Json
 
 
-class Survey(NamedTuple):
+class Survey(Struct, frozen=True):
     found: Snapshot
     presented: Presented
     view: View
@@ -23,7 +24,7 @@ class Survey(NamedTuple):
     wholesale: bool  # The write may change items that were not found.
 
 
-class Sent(NamedTuple):
+class Sent(Struct, frozen=True):
     delivery: Delivery  # of the last call that was tried
     result: Json | None = None  # the server's answer to it, an error included
     refusal: Outcome | None = None  # how the server refused it
@@ -38,7 +39,7 @@ class Sent(NamedTuple):
         return self.combined or (self.result is not None and mcp.is_complete(self.result))
 
 
-class ReadBack(NamedTuple):
+class ReadBack(Struct, frozen=True):
     outcome: Outcome
     found: Snapshot | None = None  # None if it was not read
     created: Mapping[str, Json] = {}  # the targets that the server assigned
@@ -46,7 +47,7 @@ class ReadBack(NamedTuple):
     message: str = ""
 
 
-class Ending(NamedTuple):
+class Ending(Struct, frozen=True):
     """What the caller is told, and what the ledger is."""
 
     report: Report

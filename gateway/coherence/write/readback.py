@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from gateway.cel.expression import ExpressionError
 from gateway.coherence.write.group import Group
 from gateway.coherence.write.member import Accepted
@@ -49,7 +51,7 @@ async def read_back(group: Group, begun: list[Accepted]) -> dict[Accepted, ReadB
             found = iter(await look_again(group, unread, [reads[each].created for each in unread]))
             for each in pending:
                 after = next(found) if each.left is None else each.left
-                read, whole = await _by_the_items(each, reads[each]._replace(found=after))
+                read, whole = await _by_the_items(each, replace(reads[each], found=after))
                 if not whole and now < (restarted if after is None else visible):
                     waiting.append(each)
                     continue
@@ -97,7 +99,7 @@ def _by_the_answer(accepted: Accepted) -> ReadBack:
             raise sent.unreadable
         if assigned := plan.rule.created:
             targets = targets_of(assigned, plan.scope(sent.result), write.policy.terms.most_keys)
-            read = read._replace(created={target["key"]: target for target in targets})
+            read = replace(read, created={target["key"]: target for target in targets})
     except ExpressionError as error:
         return _unchecked(accepted, read, error)
     return read
@@ -116,9 +118,9 @@ async def _by_the_items(accepted: Accepted, read: ReadBack) -> tuple[ReadBack, b
         if after is not None:
             size = plan.size + 2 * after.size()
             outcome, whole = await off_loop(size, verdict.read_back, send, result, after)
-            return read._replace(outcome=outcome), whole
+            return replace(read, outcome=outcome), whole
         if not readable and verdict.was_needless(plan, result):
-            return read._replace(outcome=Outcome.UNCHANGED), True
+            return replace(read, outcome=Outcome.UNCHANGED), True
     except ExpressionError as error:
         return _unchecked(accepted, read, error), False
     return read, not readable
@@ -139,7 +141,7 @@ async def _of_a_refused_call(accepted: Accepted, read: ReadBack) -> ReadBack:
 
 def _unchecked(accepted: Accepted, read: ReadBack, error: ExpressionError) -> ReadBack:
     accepted.member.write.store.log_failure(error)
-    return read._replace(message=f"In checking it, {error}; tell the gateway's operator.")
+    return replace(read, message=f"In checking it, {error}; tell the gateway's operator.")
 
 
 async def look_again(
@@ -149,7 +151,9 @@ async def look_again(
     wanted = []
     for each, assigned in zip(writes, created or [{}] * len(writes), strict=True):
         before, lookup = each.send.before, each.send.plan.lookup
-        addresses = {key: i.address for part in before for key, i in part.items() if i.address}
+        addresses = {
+            key: i.address for key, i in {**before.named, **before.taken}.items() if i.address
+        }
         for key, target in assigned.items() if lookup else ():
             assert lookup
             addresses.setdefault(key, Address(lookup, target))

@@ -1,6 +1,6 @@
 """A write as it was asked for: the lock that it needs, and with whom it can share that."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from gateway.ledger.base import Lock
 from gateway.ledger.rows import slot
@@ -13,7 +13,7 @@ from gateway.stores.idempotency import Idempotency
 from gateway.stores.store import Store
 
 
-class Write(NamedTuple):
+class Write(Struct, frozen=True):
     store: Store
     policy: Policy
     call: Call

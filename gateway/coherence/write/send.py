@@ -9,6 +9,8 @@ import logging
 import time
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gateway.cel.expression import ExpressionError
 from gateway.coherence.write.group import MOST_BYTES, Group
 from gateway.coherence.write.lease import Lease, Phase
@@ -71,7 +73,8 @@ class _Sender:
 
     def _company(self, first: Accepted) -> list[Accepted]:
         """Those whose next call can be joined to that of the first."""
-        tool, rule, arguments = self._call(first)
+        ours = self._call(first)
+        tool, rule, arguments = ours.tool, ours.rule, ours.arguments
         if len(self._next) == 1 or not rule.combine or not self._may_combine(first):
             return [first]
         company, size = [], 0
@@ -107,7 +110,7 @@ class _Sender:
 
     async def _together(self, company: list[Accepted]) -> None:
         calls, store = [self._call(each) for each in company], self._store
-        tool, rule, _ = calls[0]
+        tool, rule = calls[0].tool, calls[0].rule
         assert rule.combine
         given = [call.arguments for call in calls]
         joined = ToolCall(tool, rule, rule.combine.join(given))
@@ -158,7 +161,7 @@ class _Sender:
         else:
             del self._next[accepted]
             accepted.tried = bool(earlier) or sent.delivery.fate is not Fate.NOT_SENT
-            accepted.sent = sent._replace(earlier=earlier) if earlier else sent
+            accepted.sent = replace(sent, earlier=earlier) if earlier else sent
             if accepted.tried:
                 self._unread.append(accepted)
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from gateway.config.settings import Retention
 from gateway.ledger.base import Closing, Lock, Opening
 from gateway.ledger.keys import filed
@@ -51,7 +53,7 @@ async def of_openings(retention: Retention, lock: Lock, openings: Sequence[Openi
         write: Json = {"id": opening.intent.entry.id}
         if opening.principal is not None:
             write["principal"] = text(opening.principal)
-        body = dumps(opening.intent._replace(lock=lock.id).to_json())
+        body = dumps(replace(opening.intent, lock=lock.id).to_json())
         writes.add(write, body, versions, opening.binding)
     return writes
 

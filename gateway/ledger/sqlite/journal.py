@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import TypeVar
 
@@ -115,10 +116,10 @@ class SqliteJournal(Journal):
             if not database.has_table(db, "versions"):
                 return []
             found = db.execute(query, (store, *after, Standing.ATTEMPT, READ_BATCH))
-            return [*map(Packed._make, within(found, BATCH_BYTES) if bodies else found.fetchall())]
+            return [*starmap(Packed, within(found, BATCH_BYTES) if bodies else found.fetchall())]
 
         while batch := await self._read(read):
-            after = batch[-1][:2]
+            after = batch[-1].slot, batch[-1].revision
             yield batch
 
     async def fact(self, store: str, name: Fact) -> bytes | None:

@@ -9,6 +9,8 @@ from functools import partial
 from itertools import compress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gateway.config.settings import History, Retention
 from gateway.ledger.base import (
     Closing,
@@ -117,7 +119,7 @@ class SqliteLedger(SqliteOversight, Ledger):
             return [Fence.LOST] * len(openings)
         lease = self._locks.lease(lock)
         until, suspended = max(lease.until, time.time() + hold), self._suspended
-        intents = [each.intent._replace(lock=lock.id) for each in openings]
+        intents = [replace(each.intent, lock=lock.id) for each in openings]
         bodies = [dumps(each.to_json()) for each in intents]
         wide = len(lock.keys) * (len(openings) - 1) > _MOST_KEY_COPIES
         shape = ("store", []) if wide else (lock.mode, list(lock.keys))

@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from gateway.ledger.base import Lock
 from gateway.ledger.rows import Intent
@@ -12,12 +13,11 @@ from gateway.ledger.sqlite.queue import LockQueue
 from gateway.wire.jsontext import loads
 
 
-@dataclass(slots=True)
-class Lease:
+class Lease(Struct):
     """A lock's open intents, by id, and the time by which their writes must have landed."""
 
     until: float = 0
-    intents: dict[str, Intent] = field(default_factory=dict)
+    intents: dict[str, Intent] = {}
 
 
 class Locks:

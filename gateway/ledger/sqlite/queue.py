@@ -2,24 +2,23 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from gateway.ledger.base import Lock, Mark, Turn
 
 
-@dataclass(slots=True)
-class _Place:
+class _Place(Struct):
     lock: Lock
     turn: asyncio.Future[Turn] | None = None  # None once it is granted
     mark: Mark | None = None
 
 
-@dataclass(slots=True)
-class _Ahead:
+class _Ahead(Struct):
     """Some of the locks before a place in the queue."""
 
-    modes: set[str] = field(default_factory=set)
-    keys: set[str] = field(default_factory=set)
+    modes: set[str] = set()
+    keys: set[str] = set()
 
     def add(self, lock: Lock) -> None:
         self.modes.add(lock.mode)

@@ -60,7 +60,7 @@ def prepare(db: sqlite3.Connection) -> None:
 
 def keep(db: sqlite3.Connection, store: str, versions: Sequence[Packed], standing: int) -> None:
     now = time.time_ns() // 1000
-    db.executemany(_KEEP, ((store, slot, rev, standing, now, body) for slot, rev, body in versions))
+    db.executemany(_KEEP, [(store, v.slot, v.revision, standing, now, v.body) for v in versions])
 
 
 def leave(db: sqlite3.Connection, store: str, left: Sequence[tuple[str, str, Standing]]) -> None:

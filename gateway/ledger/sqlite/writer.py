@@ -10,7 +10,9 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from gateway.ledger.base import LedgerDown, LedgerUnusable
 from gateway.ledger.sqlite import database
@@ -21,14 +23,14 @@ _OVERHEAD = 256 * 1024  # more than the pages that a small write changes
 _QUIET_SECONDS = 1
 
 
-class _Job(NamedTuple):
+class _Job(Struct, frozen=True):
     work: Callable[[sqlite3.Connection], Any]
     done: "asyncio.Future[Any]"
     size: int
     alone: bool = False
 
 
-class _Failure(NamedTuple):
+class _Failure(Struct, frozen=True):
     cause: str
     at: float
     size: int

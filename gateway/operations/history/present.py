@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 
+from msgspec.structs import replace
+
 from gateway.cel.expression import ExpressionError
 from gateway.ledger.base import Lock, Turn
 from gateway.ledger.rows import Version
@@ -103,7 +105,7 @@ async def read_now(
             found |= await read_now(store, {key: addresses[key]}, quotes=quotes)
         return found
     return {
-        key: item._replace(key=key) if item.key == key or item.absent else restore_calls.ELSEWHERE
+        key: replace(item, key=key) if item.key == key or item.absent else restore_calls.ELSEWHERE
         for key, item in items.items()
     }
 

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from gateway.merge.three_way import Collision
 from gateway.operations.operator_write import write
 from gateway.operations.revert.job import Job
@@ -82,7 +84,7 @@ class _Goal:
         elif not item.holds_the_same(planned) or len(writes) != job.writes:
             self._problem = "it was written again and again while it was being put back"
             if job.planner:
-                plan = await job.planner.plan(item._replace(key=job.target.key), writes, True)
+                plan = await job.planner.plan(replace(item, key=job.target.key), writes, True)
                 emptied = any(each.reason == EMPTIED for each in job.caveats)
                 same = (plan.entries, plan.left) == (job.plan.entries, job.plan.left)
                 if same and not (emptied and plan.wanted is not None):

@@ -6,7 +6,8 @@ gateway that is killed after that has sent the write once, or not at all.
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from gateway.coherence import refusals, tools
 from gateway.coherence.oversight.holds import Body
@@ -67,7 +68,7 @@ class _Approval:
         auth, call = self._runtime.config.settings.auth, None
         try:
             policy, call, plan = await planned(store, auth, self._hold, self._operator, self._claim)
-            report, result, _ = await tools.attempt(store, policy, call, plan)
+            answer = await tools.attempt(store, policy, call, plan)
         except Refusal as refusal:
             # Before it is sent, a write fails only if its items cannot be read.
             if refusal.report.outcome in (*_FOR_NOW, Outcome.FAILED):
@@ -78,6 +79,7 @@ class _Approval:
                 keys = Body(**self._hold.body or {}).keys
                 await refusals.record_refusal(store, call, call.params["name"], refusal, keys)
             return replace(report, entry=refusal.report.entry), False
+        report, result = answer.report, answer.result
         if report.outcome in _FOR_NOW:
             return report, True
         await self._conclude()

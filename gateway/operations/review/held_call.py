@@ -1,7 +1,8 @@
 """Makes a held write a call again, under its author's name and present grants."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from gateway.coherence import admission, tools
 from gateway.coherence.oversight.holds import Body, Head

@@ -282,7 +282,8 @@ async def test_it_shows_observe_mode_and_each_thing_that_is_down(
 
 
 async def test_dead_stores_are_counted_and_their_last_words_need_content(serve, backend, page):
-    dies = {"command": ["sh", "-c", "echo 'Error: no such folder' >&2; exit 1"], "policy": "demo"}
+    script = "read request; echo 'Error: no such folder' >&2; exit 1"
+    dies = {"command": ["sh", "-c", script], "policy": "demo"}
     gone = {
         f"gone{n}": backend.store(url=f"{backend.url}/{n}", prefix=f"gone{n}_") for n in range(5)
     }
