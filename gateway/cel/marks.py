@@ -36,7 +36,7 @@ def plain(value: Any) -> bytes | None:
         raw = orjson.dumps(value)
     except orjson.JSONEncodeError:
         return None
-    return None if b"\\u0000" in raw or b"\xef\xb7\x90" in raw else raw
+    return raw if raw.find(b"\\u0000") < 0 and raw.find(b"\xef\xb7\x90") < 0 else None
 
 
 def mark(value: Any) -> Any:

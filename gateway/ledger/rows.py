@@ -3,8 +3,8 @@
 import functools
 from typing import Any, NamedTuple, Self
 
-from msgspec import Struct
-from msgspec.structs import asdict, astuple
+from msgspec import Struct, to_builtins
+from msgspec.structs import asdict, replace
 
 from gateway.policy.outcome import Event, Outcome, Reason
 from gateway.wire.digest import digest
@@ -15,7 +15,6 @@ NO_STORE = "*"  # the `store` of an entry that concerns the whole gateway
 # By key. Null is an absent item; one whose state is not known is left out.
 Revisions = dict[str, str | None]
 
-_HEAD = dict.fromkeys(("id", "store", "principal", "tool", "outcome", "keys"))  # given even if null
 _SPELLED = {
     "trace_id": "traceId",
     "not_kept": "notKept",
@@ -30,7 +29,7 @@ def slot(key: str) -> str:
     return digest(key, 12)
 
 
-class Entry(Struct, frozen=True):
+class Entry(Struct, frozen=True, omit_defaults=True, rename=_SPELLED):
     """One line of the journal. Its JSON is public: `journal` and the admin API give it."""
 
     id: str
@@ -64,8 +63,8 @@ class Entry(Struct, frozen=True):
     result: Json | None = None  # the counts and times of an operator's action
 
     def to_json(self) -> Json:
-        given = zip(_ENTRY_FIELDS, astuple(self), strict=True)
-        return _HEAD | {spelled: value for spelled, value in given if value is not None}
+        fields: Json = to_builtins(self)
+        return fields
 
     @classmethod
     def from_json(cls, stored: Json) -> Self:
@@ -106,7 +105,7 @@ class Intent(Struct, frozen=True):
         return cls(**given)
 
 
-class Record(Struct, frozen=True):
+class Record(Struct, frozen=True, omit_defaults=True):
     """The last that is known of one key."""
 
     basis: str  # the pack and the generation under which it holds
@@ -122,11 +121,9 @@ class Record(Struct, frozen=True):
     tick: int = 0  # the store's tick when it was written
 
     def facts(self) -> Json:
-        facts = asdict(self)
-        del facts["keep"], facts["tick"]
-        return {
-            name: each for name, each in facts.items() if each is not None or name == "revision"
-        }
+        """All but `keep` and `tick`, which a ledger stores beside these."""
+        facts: Json = to_builtins(replace(self, keep=False, tick=0))
+        return facts
 
 
 class Version(Struct, frozen=True):

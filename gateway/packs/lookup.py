@@ -235,7 +235,7 @@ def _maps(expression: Expression, scope: Scope) -> list[Json]:
 
 def _named(targets: Mapping[str, Json], field: str) -> list[Any]:
     """A target that lacks the field, such as a plain key, has its key there."""
-    return _hashable([target.get(field, target["key"]) for target in targets.values()])
+    return _hashable([target[field if field in target else "key"] for target in targets.values()])
 
 
 def _column(records: list[Json], field: str) -> list[Any]:

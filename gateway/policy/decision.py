@@ -88,6 +88,8 @@ def _for_caller(policy: Policy, plan: Plan, found: Snapshot, presented: Presente
 
 def _authorize(policy: Policy, plan: Plan, found: Snapshot) -> None:
     """Check access to each canonical key, now that it is known whether it exists."""
+    if all(policy.access.grant(plan.principal, right) for right in RIGHTS[plan.rule.kind]):
+        return  # for every key
     for item in found.named.values():
         if not policy.access.grant(plan.principal, right := plan.right_for(item), item.key):
             raise policy.denial(plan.principal, [right], item.key)
@@ -127,6 +129,8 @@ def _blind_retries(
     plan: Plan, found: Snapshot, presented: Presented, proven: list[Item]
 ) -> list[Item]:
     """The items that it would set back, on the revision given when this same call was refused."""
+    if not any(token.mark for tokens in presented.tokens.values() for token in tokens):
+        return []
     change = Change(plan, found)
     return [
         item

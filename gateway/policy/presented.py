@@ -63,9 +63,11 @@ class Presented(Struct, frozen=True):
         return cls(tokens, notes or {})
 
     def current(self, item: Item) -> list[Token]:
-        tokens = [each for each in self.tokens.get(item.key, ()) if each.revision == item.revision]
-        proof = item.proof if tokens else None
-        return [each for each in tokens if each.mark == proof] if proof else tokens
+        tokens = []
+        for each in self.tokens.get(item.key, ()):
+            if each.revision == item.revision and item.proof in (None, each.mark):
+                tokens.append(each)
+        return tokens
 
     def stale(self, found: Snapshot) -> list[tuple[str, str]]:
         """The key and base revision of each item that has changed since one known revision."""

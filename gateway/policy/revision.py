@@ -28,9 +28,8 @@ def revision(store: str, key: str, content: Any) -> str:
 def measured(store: str, key: str, content: Any) -> tuple[str, int]:
     """The revision, and the size of the content as JSON."""
     raw = dumps([store, key, content], sort=True)
-    return _tag(key) + blake2b(raw, digest_size=6).hexdigest(), len(raw) - len(
-        dumps([store, key])
-    ) - 1
+    size = len(raw) - len(dumps([store, key])) - 1
+    return _tag(key) + blake2b(raw, digest_size=6).hexdigest(), size
 
 
 def marked(current: str, call: str) -> str:

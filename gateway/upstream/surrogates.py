@@ -4,6 +4,7 @@ On stdio the Python SDK 1.x drops such a request without an answer, and both 1.x
 they have to send one. The TypeScript SDK passes it on.
 """
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -15,11 +16,12 @@ REFUSAL = (
     "cannot read half of a Unicode character (a lone surrogate, such as \\ud83d), "
     "which this call holds; remove it"
 )
+_ESCAPE = re.compile(rb"\\u[dD]")
 
 
 def occur(params: Json, body: bytes) -> bool:
     """`body` is the request that holds `params`, and spares nearly every call the search."""
-    if b"\\" not in body or not (b"\\ud" in body or b"\\uD" in body):
+    if not _ESCAPE.search(body):
         return False
     inner = map(_as_python_reads, member(params, "arguments").values())
     return jsontext.has_lone_surrogate([params, *inner])

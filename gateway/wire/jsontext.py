@@ -1,15 +1,16 @@
 """JSON that leaves as it came.
 
 The fast parsers round long numbers, reject lone surrogates or keep the last of two equal
-keys. A proxy may do none of these, so a fast parse counts only if it gives back the very text.
+keys. A proxy may do none of these, so a fast parse counts only if it gives back the very text,
+apart from the space between its tokens.
 """
 
 import asyncio
 import json
-import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import msgspec
 import orjson
 
 Json = dict[str, Any]
@@ -18,8 +19,6 @@ MAX_NESTING = 200
 
 _LARGE = 256 * 1024
 _QUICK = 16 * 2**20  # The fast parser holds Python's lock throughout.
-# A number with an exponent, in a text in which digits and signs are 0, and closing brackets commas.
-_SHAPES, _EXPONENT = bytes.maketrans(b"123456789+-]}", b"00000000000,,"), re.compile(rb"0e00*,")
 _LONGEST_NUMBER = 4000  # The Python SDK drops a request with a number of over 4300 digits.
 
 
@@ -67,25 +66,20 @@ def _constant(name: str) -> NoReturn:
 _decode = json.JSONDecoder(
     object_pairs_hook=_object, parse_int=_integer, parse_float=_fraction, parse_constant=_constant
 ).decode
+_decode_quickly = msgspec.json.Decoder(float_hook=_fraction).decode
 
 
 def loads(raw: bytes | str, nesting: int = MAX_NESTING) -> Any:
-    if isinstance(raw, bytes) and _may_be_quick(raw):
+    if len(raw) <= _QUICK:
         try:
-            value = orjson.loads(raw)
-            exact = orjson.dumps(value, None, orjson.OPT_STRICT_INTEGER) == raw
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
-            exact = False
-        if exact and (raw.count(b"{") + raw.count(b"[") <= nesting or _within(value, nesting)):
+            value = _decode_quickly(given := raw.encode() if isinstance(raw, str) else raw)
+            again = orjson.dumps(value, _spelling, orjson.OPT_STRICT_INTEGER)
+        except (ValueError, RecursionError, orjson.JSONEncodeError):
+            return _parse_exactly(raw, nesting)
+        exact = again == given or again == msgspec.json.format(given, indent=-1)
+        if exact and (again.count(b"{") + again.count(b"[") <= nesting or _within(value, nesting)):
             return value
     return _parse_exactly(raw, nesting)
-
-
-def _may_be_quick(raw: bytes) -> bool:
-    """orjson writes no spaces; and it gives a plain float for some that must be a `Number`."""
-    if len(raw) > _QUICK or raw[:2] != b'{"' or b'": "' in raw:
-        return False
-    return b"0.0000" not in raw and not _EXPONENT.search(raw.translate(_SHAPES))
 
 
 def _parse_exactly(raw: bytes | str, nesting: int) -> Any:

@@ -66,16 +66,17 @@ def test_what_parsers_disagree_on_is_refused(raw):
         max_leaves=4,
     )
 )
-def test_compact_text_gives_the_very_values_that_spaced_text_does(value):
+def test_both_parsers_give_the_very_same_values(value):
     compact = dumps({"a": value})
 
     def typed(raw):
         return map_scalars(loads(raw), lambda each: (type(each), each))
 
-    assert typed(compact) == typed(b" " + compact)
+    with_bom = "\ufeff".encode() + compact  # which only the exact parser takes
+    assert typed(compact) == typed(with_bom) == typed(b" " + compact + b"\r\n")
 
 
-@pytest.mark.parametrize("text", ['{"a":1,"a":1}', '{"a":' + "[" * 201 + "]" * 201 + "}"])
+@pytest.mark.parametrize("text", ['{"a":1,"a":1}', '{ "a": 1, "a": 1 }', '{"a":' + "[" * 201 + "]" * 201 + "}"])
 def test_compact_text_is_refused_for_the_same_reasons(text):
     with pytest.raises(BadJson):
         loads(text.encode())

@@ -28,7 +28,7 @@ from gateway.ledger.base import (
 from gateway.ledger.erasure import Change, Table
 from gateway.ledger.keys import Filed, filed
 from gateway.ledger.rows import Entry, Intent, Notes
-from gateway.ledger.sqlite import database, erasing, pruning, tables
+from gateway.ledger.sqlite import database, erasing, many, pruning, tables
 from gateway.ledger.sqlite.journal import suspended
 from gateway.ledger.sqlite.locks import Locks
 from gateway.ledger.sqlite.notes import NoteFile
@@ -137,7 +137,7 @@ class SqliteLedger(SqliteOversight, Ledger):
                     self._tables.keep(db, store, versions)
                     its_lock = dumps([*shape, [each.name for each in versions]])
                     rows.append((opening.intent.entry.id, store, its_lock, until, body))
-            db.executemany("INSERT INTO intents VALUES (?, ?, ?, ?, ?)", rows)
+            many.insert(db, "INSERT INTO intents VALUES {}", rows)
             return fences
 
         # Before they are written: a caller that is cancelled meanwhile must leave the lock held.

@@ -12,7 +12,7 @@ from gateway.ledger.base import Closing, Fact, new_id, now_ms
 from gateway.ledger.keys import Filed, terms
 from gateway.ledger.retention import BATCH_BYTES, most_entries, record_slots
 from gateway.ledger.rows import Binding, Record
-from gateway.ledger.sqlite import versions
+from gateway.ledger.sqlite import many, versions
 from gateway.ledger.versions import Packed, Standing, left_by
 from gateway.wire.jsontext import Json, dumps, loads
 
@@ -85,12 +85,11 @@ class Tables:
         )
         if lane != "writes" and size(db, store, lane) > self._retention.refusals:
             drop_oldest(db, store, lane, 1)  # At once, as a flood could outrun `prune`.
-        if closing.records:
-            rows = (
-                (store, key, None if record.keep else closing.entry.id, tick, dumps(record.facts()))
-                for key, record in closing.records.items()
-            )
-            db.executemany("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", rows)
+        rows = [
+            (store, key, None if record.keep else closing.entry.id, tick, dumps(record.facts()))
+            for key, record in closing.records.items()
+        ]
+        many.insert(db, "REPLACE INTO records VALUES {}", rows)
         if generation := closing.generation:
             db.execute("UPDATE stores SET generation = ? WHERE store = ?", (generation, store))
         self.bind(db, store, closing.binding)
@@ -190,11 +189,11 @@ def bound(db: sqlite3.Connection, store: str, name: str) -> Json | None:
 
 def remove_intents(db: sqlite3.Connection, ids: Sequence[str]) -> bool:
     """Remove all of them; or, if one is gone already, none. Returns whether all were there."""
-    if len(ids) > 1:
-        query = "SELECT count(*) FROM intents WHERE id IN (SELECT value FROM json_each(?))"
-        if db.execute(query, (dumps(ids).decode(),)).fetchall() != [(len(ids),)]:
-            return False
-    return db.executemany("DELETE FROM intents WHERE id = ?", zip(ids)).rowcount == len(ids)
+    if len(ids) == 1:
+        return db.execute("DELETE FROM intents WHERE id = ?", ids).rowcount == 1
+    theirs = "FROM intents WHERE id IN (SELECT value FROM json_each(?1))"
+    statement = f"DELETE {theirs} AND (SELECT count(*) {theirs}) = ?2"
+    return db.execute(statement, (dumps(ids).decode(), len(ids))).rowcount == len(ids)
 
 
 def set_fact(store: str, name: Fact, value: Any, db: sqlite3.Connection) -> None:

@@ -6,16 +6,20 @@ import time
 from collections.abc import Iterator, Sequence
 
 from gateway.ledger.retention import BATCH, BATCH_BYTES
+from gateway.ledger.sqlite import many
 from gateway.ledger.versions import Packed, Standing, combined
 from gateway.wire.jsontext import loads
 
 _NEWEST, _REPLACED, _LAST, _VANISHED, _ATTEMPT = map(int, Standing)
 
-_OTHERS = """rowid IN (SELECT rowid FROM versions INDEXED BY versions_by_item
-    WHERE store = {} AND newest IN ({}) AND slot = {} AND revision != {})"""
+# An item has one newest version at most, and one last. `IN` would build a table for every row.
+_OTHER = """rowid = (SELECT rowid FROM versions INDEXED BY versions_by_item
+    WHERE store = {} AND newest = {} AND slot = {} AND revision != {})"""
 _ONE_NEWEST = f"""
-UPDATE versions SET newest = {_REPLACED}, at = CASE newest WHEN {_NEWEST} THEN new.at ELSE at END
-WHERE {_OTHERS.format("new.store", f"{_NEWEST}, {_LAST}", "new.slot", "new.revision")};"""
+UPDATE versions SET newest = {_REPLACED}, at = new.at
+WHERE {_OTHER.format("new.store", _NEWEST, "new.slot", "new.revision")};
+UPDATE versions SET newest = {_REPLACED}
+WHERE {_OTHER.format("new.store", _LAST, "new.slot", "new.revision")};"""
 _WEIGH = f"""
 INSERT INTO weights SELECT {{row}}.store, {{row}}.slot, {{sign}}length({{row}}.body)
 WHERE {{row}}.newest = {_REPLACED}
@@ -41,11 +45,11 @@ _WEIGHTS = (
 )
 
 _KEEP = f"""
-INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (store, slot, revision) DO UPDATE
+INSERT INTO versions VALUES {{}} ON CONFLICT (store, slot, revision) DO UPDATE
 SET newest = excluded.newest, at = excluded.at, body = combined(body, excluded.body)
 WHERE newest != {_NEWEST} OR substr(body, 1, 17) != substr(excluded.body, 1, 17)"""
 _LEAVE = (
-    f"UPDATE versions SET newest = ?4, at = ?5 WHERE {_OTHERS.format('?1', _NEWEST, '?2', '?3')}"
+    f"UPDATE versions SET newest = ?4, at = ?5 WHERE {_OTHER.format('?1', _NEWEST, '?2', '?3')}"
 )
 _ROWS = "SELECT at, rowid, slot || ' ' || revision, length(body) FROM versions"
 
@@ -60,7 +64,7 @@ def prepare(db: sqlite3.Connection) -> None:
 
 def keep(db: sqlite3.Connection, store: str, versions: Sequence[Packed], standing: int) -> None:
     now = time.time_ns() // 1000
-    db.executemany(_KEEP, [(store, v.slot, v.revision, standing, now, v.body) for v in versions])
+    many.insert(db, _KEEP, [(store, v.slot, v.revision, standing, now, v.body) for v in versions])
 
 
 def leave(db: sqlite3.Connection, store: str, left: Sequence[tuple[str, str, Standing]]) -> None:
