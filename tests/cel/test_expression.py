@@ -137,3 +137,18 @@ def test_a_loop_over_more_than_10000_elements_fails_unless_it_ends_sooner():
 
 def test_an_expression_is_not_given_what_it_does_not_read():
     assert evaluate("a.b.c + size(a.?d.orValue([]))", a={"b": {"c": 1, "no": object()}}) == 1
+
+
+def test_an_answer_is_reused_only_for_the_very_same_input():
+    kind = Expression("[string(type(a.b) == int), a.b]", ("a",))
+    for value in (1, 1.0, True, "1", 1, 1.0):
+        is_int, found = kind(Scope(a={"b": value, "unread": value}))
+        assert (is_int == "true", type(found)) == (type(value) is int, type(value))
+
+
+def test_an_answer_from_the_disk_is_never_reused(tmp_path):
+    key, scope = Expression('realpath("a", root)', ("root",)), Scope(root=str(tmp_path))
+    assert key(scope) == "a"
+    (tmp_path / "b").touch()
+    (tmp_path / "a").symlink_to("b")
+    assert key(scope) == "b"

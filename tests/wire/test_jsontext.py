@@ -76,7 +76,9 @@ def test_both_parsers_give_the_very_same_values(value):
     assert typed(compact) == typed(with_bom) == typed(b" " + compact + b"\r\n")
 
 
-@pytest.mark.parametrize("text", ['{"a":1,"a":1}', '{ "a": 1, "a": 1 }', '{"a":' + "[" * 201 + "]" * 201 + "}"])
+@pytest.mark.parametrize(
+    "text", ['{"a":1,"a":1}', '{ "a": 1, "a": 1 }', '{"a":' + "[" * 201 + "]" * 201 + "}"]
+)
 def test_compact_text_is_refused_for_the_same_reasons(text):
     with pytest.raises(BadJson):
         loads(text.encode())
