@@ -8,7 +8,7 @@ from gateway.ledger.journal import Query, parse_time, timestamp
 from gateway.operations.history.past import ABSENT, Past, revision_in
 from gateway.operations.revert import links
 from gateway.operations.revert.selection import Chosen, Left, Selection, Target
-from gateway.operations.scan.holdings import changes, store_at, versions_of
+from gateway.operations.scan.holdings import changes, general_gaps, store_at, versions_of
 from gateway.stores.scan.reach import Reach
 from gateway.stores.scan.scan import scan, terms
 from gateway.stores.store import Store
@@ -102,7 +102,9 @@ async def choose_all(config: Config, store: Store, selection: Selection) -> Chos
         for key in entry["keys"]
         if entry["tool"] != "revert" and entry["before"].get(key) != entry.get("after", {}).get(key)
     }
-    chosen.left += [Left(None, [], gap) for gap in then.gaps]
+    # What is outside `history.include` is no gap here, as each such item is read.
+    gaps = await general_gaps(store.ledger, store.name, then.scan._replace(left_out=0), at)
+    chosen.left += [Left(None, [], gap) for gap in gaps]
     for key in await _too_large(store):
         if then.revisions.get(key) in (None, ABSENT):
             then.revisions.pop(key, None)

@@ -67,7 +67,7 @@ async def store_at(
         async for _, version in versions_of(journal, store, others):
             if version:
                 visit(version)
-    return Holdings(revisions | then, scan, await _gaps(journal, store, scan, at))
+    return Holdings(revisions | then, scan, await general_gaps(journal, store, scan, at))
 
 
 async def require_history(config: Config, journal: Journal, store: str) -> None:
@@ -116,7 +116,7 @@ async def versions_of(
 
 async def gaps(journal: Journal, store: str, scan: LastScan, at: int | None) -> list[str]:
     """Why the record may not show all that the store has held since `at`."""
-    found = await _gaps(journal, store, scan, at)
+    found = await general_gaps(journal, store, scan, at)
     if at is not None and scan.first and at >= parse_time(scan.first):
         async for entry in changes(journal, Query(store, outcome=Event.BASELINE, since=at + 1)):
             if unknown := len(set(entry["keys"]).difference(entry["before"])):
@@ -127,7 +127,7 @@ async def gaps(journal: Journal, store: str, scan: LastScan, at: int | None) -> 
     return found
 
 
-async def _gaps(journal: Journal, store: str, scan: LastScan, at: int | None) -> list[str]:
+async def general_gaps(journal: Journal, store: str, scan: LastScan, at: int | None) -> list[str]:
     """Those that `Holdings.revisions` cannot tell item by item."""
     found = []
     if not scan.first:
@@ -141,6 +141,11 @@ async def _gaps(journal: Journal, store: str, scan: LastScan, at: int | None) ->
         found.append(scan.problem)
     if scan.too_large:
         found.append(f"{scan.too_large:,} of its items exceed `history.item`, and are not kept")
+    if scan.left_out:
+        found.append(
+            f"{scan.left_out:,} of its items are outside `history.include`, so no scan follows "
+            "them; they are taken as they were last seen, and may have changed since"
+        )
     if at is not None and at + 1 < (complete := await journal.complete_since(store)):
         found.append(f"the journal is complete only from {timestamp(complete)}")
     return found

@@ -124,6 +124,7 @@ class _Scan:
         self._store, self._history, self._scan = store, history, scan
         self._earlier, self._between, self._reach = earlier, between, Reach(history, scan)
         self._unreadable: dict[str, str] = {}
+        self._left_out = 0
 
     async def run(self) -> Scanned:
         try:
@@ -175,7 +176,7 @@ class _Scan:
             loss = await state.new_loss(store.ledger, store.name, self._earlier.at, len(sizes))
         too_large = sum(size > self._history.item for size in sizes.values())
         first = self._earlier.first or timestamp(time.time() * 1000)
-        last = LastScan(began, first, basis, len(sizes), too_large, problem, loss)
+        last = LastScan(began, first, basis, len(sizes), too_large, problem, loss, self._left_out)
         return Scanned(last, **recorder.counts, unreadable=unreadable)
 
     async def _follow_unlisted(
@@ -225,10 +226,11 @@ class _Scan:
                 if not body or not (version := unpack(revision, body)):
                     continue
                 key = version.key
-                left_out = self._history.include and not self._reach.takes(key)
-                if left_out or key in self._unreadable or key.startswith(folders):
+                if self._history.include and not self._reach.takes(key):
+                    self._left_out += 1
+                elif key in self._unreadable or key.startswith(folders):
                     continue
-                if address := address_of(store, version):
+                elif address := address_of(store, version):
                     found[key] = address
         return found
 

@@ -25,6 +25,7 @@ class LastScan(NamedTuple):
     too_large: int = 0  # of those, the ones beyond `history.item`
     problem: str | None = None  # of the last scan that was tried
     loss: Loss | None = None
+    left_out: int = 0  # items on record that are outside `history.include`
 
     @classmethod
     async def of(cls, journal: Journal, store: str) -> Self:

@@ -107,3 +107,16 @@ async def test_a_diff_says_that_a_later_baseline_may_hide_a_change(serve, tmp_pa
     [gap] = (await gateway.api("changes", store="team", since=start))["gaps"]
     assert "may have been added" in gap
     assert not (await gateway.api("changes", store="team", since=await now()))["gaps"]
+
+
+async def test_an_answer_says_how_many_items_no_scan_follows(serve, tmp_path):
+    gateway = await serve(server_memory(tmp_path, history={"include": ["a*"]}))
+    await gateway.alice.call("create_entities", entities=[entity("ann"), entity("bo", "port 80")])
+    save_graph(tmp_path, [entity("ann"), entity("bo", "port 81")])
+    await scanned(gateway)
+    start = await now()
+
+    for name, *arguments in (("grep", "port 80"), ("diff", "--since", start)):
+        done = await cli(name, "team", *arguments, "-c", gateway.config)
+        assert "Note: 1 of its items are outside `history.include`" in done.stderr
+    assert len((await gateway.api("items", store="team"))["gaps"]) == 1
