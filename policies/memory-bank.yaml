@@ -63,6 +63,7 @@ scan:
         - records: text.replace(", ", "/ ").split(",").map(name, name.replace("/", ","))
           when: record != "" && !record.contains("..")  # The server refuses to read such a name.
           target: '{"key": page.folder + record, "project": page.project, "file": record}'
+  absent: 'error && data.error.startsWith("An unexpected error occurred: Error: EISDIR")'
   skip: [.git, .DS_Store]
   watch: '[env.?MEMORY_BANK_ROOT.orValue("")].map(p, p.startsWith("/"), p + "/")'
   locate: '{"key": key, "project": key.split("/", 2)[0], "file": key.split("/", 2)[1]}'

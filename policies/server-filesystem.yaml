@@ -146,6 +146,8 @@ scan:
       next: >-
         text.split("\n").map(l, l.startsWith("[DIR] "),
           {"folder": page.?folder.orValue("") + l.substring(6) + "/"})
+  # A folder stands where the file was, or a file where one of its folders was.
+  absent: 'error && text.matches("^(Error: )?(EISDIR|ENOTDIR)")'
   include: ["*.md", "*.markdown", "*.mdc", "*.mdx", "*.txt", "*.org", "*.rst", "*.adoc"]
   skip: [".*", node_modules, site-packages, venv, vendor, __pycache__, Library]
   watch: '[vars.root + "/"]'

@@ -96,6 +96,8 @@ class Scan(Model):
     """How every item is listed, for `history.scan`."""
 
     pages: Annotated[list[Page], Field(min_length=1)]
+    absent: Annotated[Expression, cel(("vars", *RESULT), bool)] | None = None
+    """Whether the lookup's error shows an unlisted item to have gone, though it stops a write."""
     include: list[str] = []
     """The default of `history.include`, where keys are paths. Without it, every key."""
     skip: list[str] = []

@@ -190,19 +190,33 @@ class _Scan:
             if isinstance(found, str):
                 self._unreadable[key] = found
             elif found.absent or found.key != key:
-                gone.append(Item(key, Presence.ABSENT, address=missing[key]))
+                gone.append(key)
             else:
                 sizes[slot(key)] = found.size
                 overlooked += [slot(key)] * self._reach.takes(key)
                 if known.get(slot(key)) != found.revision:
                     await recorder.add(found)
+        gone += await self._displaced(missing)
         broken = len(overlooked) > listed and await self._unwritten(overlooked, recorder) > listed
         await recorder.flush()
         if broken:
             raise ScanFailed("its server does not list most of the items that it holds")
-        for item in gone:
-            await recorder.add(item)
+        for key in gone:
+            await recorder.add(Item(key, Presence.ABSENT, address=missing[key]))
         await recorder.flush()
+
+    async def _displaced(self, missing: Mapping[str, Address]) -> list[str]:
+        """Those that cannot be read as they have gone, such as a file that is now a folder."""
+        again = {
+            key: Address(each.lookup.model_copy(update={"absent": self._scan.absent}), each.target)
+            for key, each in missing.items()
+            if self._scan.absent and key in self._unreadable and not each.lookup.records
+        }
+        read = read_in_turns(self._store, again)
+        gone = [key async for key, found in read if isinstance(found, Item) and found.absent]
+        for key in gone:
+            del self._unreadable[key]
+        return gone
 
     async def _unwritten(self, slots: list[str], recorder: Recorder) -> int:
         """How many no write has touched since the start. The others may have come and gone."""

@@ -6,6 +6,7 @@ from gateway.packs.lookup import Address
 from gateway.stores.scan import listing
 from gateway.stores.scan.reading import ScanFailed
 from gateway.stores.scan.scan import scan, scan_items
+from tests.policies.servers import bank
 from tests.stores.scan.scanning import KEPT, drifts, save_graph, scanned
 from tests.support.gateways import server_filesystem, server_memory
 from tests.support.operator import entity, relation, revisions
@@ -116,3 +117,24 @@ async def test_a_deleted_memory_is_noticed_with_no_scan_asked_for(serve, tmp_pat
     save("a", "by hand", "c")
     await eventually(lambda: not losses)
     assert await gateway.metric("coherence_items_lost") == 0
+
+
+@pytest.mark.parametrize("server", [server_filesystem, bank])
+async def test_a_file_that_becomes_a_folder_has_gone_and_so_have_the_files_of_the_reverse(
+    serve, tmp_path, server
+):
+    root = tmp_path / "root"
+    for name in ("p/a.md", "p/b.md", "q/c.md"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(name)
+    gateway = await serve(server(root) | KEPT)
+    assert await scanned(gateway) == (3, 0, 0, 0)
+    (root / "p/a.md").unlink()
+    (root / "p/a.md").mkdir()
+    shutil.rmtree(root / "q")
+    (root / "q").write_text("a file")
+
+    found = await scan(gateway.service.runtime.store("team"))
+    assert (found.unreadable, found.state.problem) == ({}, None)
+    assert [after for _, after in await drifts(gateway)] == [{"p/a.md": None, "q/c.md": None}]
+    assert await scanned(gateway) == (0, 0, 0, 0)
