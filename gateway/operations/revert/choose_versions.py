@@ -11,6 +11,7 @@ from gateway.operations.revert.selection import Chosen, Left, Selection, Target
 from gateway.operations.scan.holdings import changes, general_gaps, store_at, versions_of
 from gateway.stores.scan.reach import Reach
 from gateway.stores.scan.scan import scan, terms
+from gateway.stores.scan.state import unkept
 from gateway.stores.store import Store
 from gateway.wire.jsontext import Json
 
@@ -105,7 +106,8 @@ async def choose_all(config: Config, store: Store, selection: Selection) -> Chos
     # What is outside `history.include` is no gap here, as each such item is read.
     gaps = await general_gaps(store.ledger, store.name, then.scan._replace(left_out=0), at)
     chosen.left += [Left(None, [], gap) for gap in gaps]
-    for key in await _too_large(store):
+    large, _ = await unkept(store.ledger, store.name)
+    for key in sorted(large):
         if then.revisions.get(key) in (None, ABSENT):
             then.revisions.pop(key, None)
             chosen.left.append(Left(key, [], _TOO_LARGE))
@@ -127,16 +129,6 @@ async def choose_all(config: Config, store: Store, selection: Selection) -> Chos
         "which may be later than it was made"
     )
     return chosen
-
-
-async def _too_large(store: Store) -> list[str]:
-    """The items last seen too large to keep. With no version, no scan sees them go."""
-    found: set[str] = set()
-    async for entry in changes(store.ledger, Query(store.name, lane="writes")):
-        after = entry.get("after", {})
-        found.difference_update(after)
-        found.update(key for key in entry.get("notKept", ()) if after.get(key))
-    return sorted(found)
 
 
 async def _scan_now(store: Store) -> bool:

@@ -13,6 +13,7 @@ from gateway.cel.expression import ExpressionError, Scope
 from gateway.config.settings import History
 from gateway.failure import Failure
 from gateway.ledger.journal import parse_time, timestamp
+from gateway.ledger.keys import split
 from gateway.ledger.rows import Entry, Version, slot
 from gateway.ledger.versions import unpack
 from gateway.packs.lookup import Address
@@ -158,7 +159,8 @@ class _Scan:
                 self._require_room(total := total + found.size)
                 if known.get(name) != found.revision:
                     await recorder.add(found)
-        await self._follow_unlisted(recorder, listing, known)
+        unkept, marks = await state.unkept(store.ledger, store.name)
+        await self._follow_unlisted(recorder, listing, known, unkept)
 
         unreadable, loss = listing.unlisted | self._unreadable, self._earlier.loss
         problem = None
@@ -176,16 +178,19 @@ class _Scan:
             loss = await state.new_loss(store.ledger, store.name, self._earlier.at, len(sizes))
         too_large = sum(size > self._history.item for size in sizes.values())
         first = self._earlier.first or timestamp(time.time() * 1000)
-        last = LastScan(began, first, basis, len(sizes), too_large, problem, loss, self._left_out)
+        last = LastScan(
+            began, first, basis, len(sizes), too_large, problem, loss, self._left_out, marks
+        )
         return Scanned(last, **recorder.counts, unreadable=unreadable)
 
     async def _follow_unlisted(
-        self, recorder: Recorder, listing: Listing, known: Mapping[str, str]
+        self, recorder: Recorder, listing: Listing, known: Mapping[str, str], unkept: list[str]
     ) -> None:
         """Look up each item on record that was not listed. Only that shows it to be deleted."""
         sizes, gone, overlooked = listing.sizes, [], []
         listed = len(sizes)
         missing = await self._addresses(recorder.newest, listing)
+        missing |= self._located([key for key in unkept if slot(key) not in sizes], listing)
         async for key, found in read_in_turns(self._store, missing):
             if isinstance(found, str):
                 self._unreadable[key] = found
@@ -232,21 +237,38 @@ class _Scan:
     async def _addresses(self, newest: Mapping[str, str], listing: Listing) -> dict[str, Address]:
         store, found = self._store, {}
         wanted = [each for each in newest.items() if each[0] not in listing.sizes]
-        folders = tuple(listing.unlisted)
         for start in range(0, len(wanted), _VERSIONS):
             some = wanted[start : start + _VERSIONS]
             bodies = await store.ledger.packed(store.name, some)
             for (_, revision), body in zip(some, bodies, strict=True):
-                if not body or not (version := unpack(revision, body)):
+                version = body and unpack(revision, body)
+                if not version or not self._follows(version.key, listing):
                     continue
-                key = version.key
-                if self._history.include and not self._reach.takes(key):
-                    self._left_out += 1
-                elif key in self._unreadable or key.startswith(folders):
-                    continue
-                elif address := address_of(store, version):
-                    found[key] = address
+                if address := address_of(store, version):
+                    found[version.key] = address
         return found
+
+    def _located(self, keys: list[str], listing: Listing) -> dict[str, Address]:
+        """No version says how these large items are found, so the key alone must tell it."""
+        policy, locate, given = self._store.policy, self._scan.locate, self._store.settings.vars
+        assert policy
+        own = policy.pack.lookup
+        others = (each.content for each in policy.lookups.values() if each is not own)
+        # Another kind might be the large one, unless its content is fixed, as a folder's is.
+        if not own or not locate or any(not each or each.names for each in others):
+            return {}
+        return {
+            key: Address(own, locate(Scope(key=key, vars=given)))
+            for key in keys
+            if not split(key)[1] and self._follows(key, listing)
+        }
+
+    def _follows(self, key: str, listing: Listing) -> bool:
+        """Whether to look up an item that was not listed. Counts those that are left out."""
+        if self._history.include and not self._reach.takes(key):
+            self._left_out += 1
+            return False
+        return key not in self._unreadable and not key.startswith(tuple(listing.unlisted))
 
     def _require_room(self, total: int) -> None:
         if total > (most := min(MOST_BYTES, self._history.size)):

@@ -14,6 +14,7 @@ from gateway.cli.repair import revert
 from gateway.failure import Failure
 from gateway.ledger.journal import timestamp
 from tests.cli.commands import invoke
+from tests.stores.scan.scanning import save_graph
 from tests.support import operator
 from tests.support.gateways import server_filesystem, server_memory, write_config
 from tests.support.operator import entity, graph, relation
@@ -130,5 +131,15 @@ async def test_what_no_scan_follows_is_not_said_to_be_as_it_was(serve, tmp_path)
     result = await operator.revert(gateway, all=True, at=then)
     left = {each["key"]: each["reason"] for each in result["items"] if each["state"] == "left"}
     assert left.keys() == {"large.md", "b.txt"}
-    assert "history.item" in left["large.md"] and "history.include" in left["b.txt"]
+    assert "not kept" in left["large.md"] and "history.include" in left["b.txt"]
     assert (root / "b.txt").read_text() == "by hand"
+
+
+async def test_a_large_item_that_no_scan_can_look_up_is_named_as_left(serve, tmp_path):
+    save_graph(tmp_path, [entity("ann"), entity("bo"), entity("large", "x" * 2000)])
+    gateway = await serve(server_memory(tmp_path, history=SCANNED | {"item": "1KiB"}))
+    then = await scanned(gateway)
+    save_graph(tmp_path, [entity("ann"), entity("bo")])
+
+    [left] = (await operator.revert(gateway, all=True, at=then))["items"]
+    assert (left["key"], left["state"]) == ("large", "left") and "history.item" in left["reason"]

@@ -1,9 +1,10 @@
+import json
 import shutil
 
 import pytest
 
 from gateway.packs.lookup import Address
-from gateway.stores.scan import listing
+from gateway.stores.scan import listing, state
 from gateway.stores.scan.reading import ScanFailed
 from gateway.stores.scan.scan import scan, scan_items
 from tests.policies.servers import bank
@@ -138,3 +139,41 @@ async def test_a_file_that_becomes_a_folder_has_gone_and_so_have_the_files_of_th
     assert (found.unreadable, found.state.problem) == ({}, None)
     assert [after for _, after in await drifts(gateway)] == [{"p/a.md": None, "q/c.md": None}]
     assert await scanned(gateway) == (0, 0, 0, 0)
+
+
+@pytest.mark.parametrize("most", [1, 100])
+async def test_an_item_too_large_to_keep_is_seen_to_go(
+    serve, tmp_path, any_ledger, monkeypatch, most
+):
+    monkeypatch.setattr(state, "_MOST_MARKS", most)
+    root, large = tmp_path / "root", "x" * 2000
+    store = server_filesystem(root, shared=True, history={"item": "1KiB"})
+    gateway = await serve(store, ledger=any_ledger)
+    for name in ("found.md", "stays.md", "shrinks.md"):
+        (root / name).write_text(large)
+    assert await scanned(gateway) == (3, 0, 0, 0)
+    (root / "shrinks.md").write_text("small")
+    assert await scanned(gateway) == (0, 0, 1, 0)
+    await gateway.alice.call("write_file", path=str(root / "written.json"), content=large)
+    (root / "found.md").unlink()
+    (root / "written.json").unlink()
+
+    assert await scanned(gateway) == (0, 0, 0, 2)
+    assert (await drifts(gateway))[-1][1] == {"found.md": None, "written.json": None}
+    assert await scanned(gateway) == (0, 0, 0, 0)
+    ledger = gateway.service.runtime.ledger
+    assert (await state.unkept(ledger, "team"))[0] == ["stays.md"]
+    last = await ledger.last_scan("team")
+    assert "stays" not in json.dumps(last) and last["marks"][0] > 0
+
+
+async def test_a_loss_of_items_too_large_to_keep_ends_when_they_are_back(serve, tmp_path):
+    root = tmp_path / "root"
+    gateway = await serve(server_filesystem(root, history={"item": "1KiB"}))
+    store = gateway.service.runtime.store("team")
+    (root / "a.md").write_text("x" * 2000)
+    await scan(store)
+    (root / "a.md").unlink()
+    assert (await scan(store)).state.loss
+    (root / "a.md").write_text("x" * 2000)
+    assert not (await scan(store)).state.loss
