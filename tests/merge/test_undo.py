@@ -2,11 +2,18 @@
 
 import pytest
 
-from gateway.merge.attribution.items import Step, attribute, writers
+from gateway.merge.attribution.items import Attribution, Step, writers
 from gateway.merge.undo.check import Tally
 from gateway.merge.undo.items import undo
 
 SETS = ["observations"]
+
+
+def attribute(steps, sets=()):
+    attribution = Attribution(sets)
+    for step in steps:
+        attribution.follow(step)
+    return attribution
 
 
 def text(lines):

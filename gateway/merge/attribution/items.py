@@ -5,7 +5,7 @@ write it.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gateway.merge.attribution.facts import Fact, Pool, Verb
@@ -79,14 +79,6 @@ class Attribution:
                     yield from ((path, each) for each in self.sets[path].now.values())
                 elif kind != MAP:
                     yield path, fact
-
-
-def attribute(steps: Iterable[Step], sets: Sequence[str] = ()) -> Attribution:
-    """Follow an item through its versions, oldest first. Raises TooComplex."""
-    attribution = Attribution(sets)
-    for step in steps:
-        attribution.follow(step)
-    return attribution
 
 
 def writers(fact: Fact) -> list[int]:
