@@ -91,3 +91,17 @@ async def test_a_bad_request_is_explained_and_changes_nothing(ask, backend):
         answered, text = await ask("both", route, given)
         assert answered == status and why in json.loads(text)["error"], (route, given)
     assert backend.notes == {"note": "bad\n"}
+
+
+async def test_the_name_of_the_gateways_own_entries_is_no_store(ask):
+    await ask("both", "POST suspend", {"principal": "bob"})
+    for route, given in [
+        ("POST scan", {}),
+        ("POST revert", BOBS),
+        ("POST forget", ITEM),
+        ("GET item", ITEM),
+        ("GET items", {}),
+    ]:
+        status, text = await ask("both", route, given | {"store": "*"})
+        assert status == 404 and "there is no store" in text, route
+    assert "suspended" in (await ask("both", "GET journal", {"store": "*"}))[1]

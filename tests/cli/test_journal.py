@@ -170,6 +170,7 @@ async def test_a_store_is_known_by_the_config_or_by_its_entries(gateway, backend
     assert "alice" in (await cli("journal", "-c", renamed, "--store", "team")).stdout
     done = await cli("journal", "-c", renamed, "--store", "crow")
     assert done.returncode == 1 and "`crew`" in done.stderr
+    assert await exported(gateway, "--store", "*") == []
 
 
 async def test_bad_input_names_its_cause(backend, redis_server, tmp_path):

@@ -9,6 +9,7 @@ from gateway.cli import entries, options
 from gateway.config.private import canonical
 from gateway.ledger.base import LedgerDown
 from gateway.ledger.journal import OUTCOMES, Query, Reader
+from gateway.ledger.rows import NO_STORE
 from gateway.wire.jsontext import Json
 
 _FOLLOW_SECONDS = 0.5
@@ -50,7 +51,8 @@ async def run(args: argparse.Namespace) -> int:
     def print_table(found: list[Json]) -> None:
         table.print([_cells(entry) for entry in found])
 
-    async with entries.opened(args.config, args.store) as (_, journal):
+    store = None if args.store == NO_STORE else args.store
+    async with entries.opened(args.config, store) as (_, journal):
         reader = Reader(journal, query)
         printer: entries.Printer = entries.print_jsonl if args.format == "jsonl" else print_table
         if args.format == "csv":

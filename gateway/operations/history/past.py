@@ -11,7 +11,7 @@ from gateway.config.private import family
 from gateway.failure import Failure
 from gateway.ledger.base import Journal
 from gateway.ledger.journal import Query, Reader, parse_time, timestamp
-from gateway.ledger.rows import slot
+from gateway.ledger.rows import NO_STORE, slot
 from gateway.merge.diff import changes
 from gateway.policy.outcome import Event, Outcome
 from gateway.stores.scan.reach import Reach
@@ -36,7 +36,7 @@ async def require_past(config: Config, journal: Journal, name: str) -> None:
     if name not in stores:
         async with aclosing(Reader(journal, Query(name)).entries()) as found:
             first = await anext(found, None)
-        if name and first:
+        if name and name != NO_STORE and first:
             return
         if name in config.including(name).settings.stores:
             raise NotFound(f"nothing is on record for `{name}`; `journal` shows the stores in use")
