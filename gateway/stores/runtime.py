@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 
@@ -144,11 +145,15 @@ class Runtime:
             await self.learn_suspensions()
 
     async def _prune(self) -> None:
-        problem = None
+        problem = warned = None
         while True:
-            histories = ByFamily({name: s.settings.history for name, s in self.stores.items()})
+            stores = self.stores
+            histories = ByFamily({name: s.settings.history for name, s in stores.items()})
             try:
                 await self._recover_strays()
+                if warned is not stores:  # once at the start, and after each reload
+                    await self._warn_of_holds({n for n, each in histories.items() if not each})
+                    warned = stores
                 ages, problem = await self.ledger.prune(histories), None
                 for name in self.stores:
                     own = (age for store, age in ages.items() if family(store) == name)
@@ -158,6 +163,13 @@ class Runtime:
                 if problem != (problem := str(error)):
                     log.error("the ledger was not pruned: it %s", problem)
             await asyncio.sleep(_PRUNE_SECONDS)
+
+    async def _warn_of_holds(self, without_history: set[str]) -> None:
+        holds = await self.ledger.holds() if without_history else []
+        for name, count in Counter(hold.store for hold in holds).items():
+            if family(name) in without_history:
+                dropped = f"{count:,} held {'write is' if count == 1 else 'writes are'} dropped"
+                log.warning("store %s: it has no `history`, so %s", name, dropped)
 
     async def _recover_strays(self) -> None:
         """The writes of dead gateways in stores that nothing here watches."""

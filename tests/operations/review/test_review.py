@@ -297,6 +297,21 @@ async def test_a_verdict_is_heard_after_review_is_turned_off(serve, backend, pre
     assert await notices(gateway.bob) == []
 
 
+async def test_the_log_counts_the_holds_that_go_with_history(serve, backend, monkeypatch, caplog):
+    monkeypatch.setattr("gateway.stores.runtime._PRUNE_SECONDS", 0.05)
+    gateway = await serve(backend.store(**BOBS))
+    for name in ("plan", "port"):
+        await gateway.bob.call("write_note", name=name, text="Monday")
+    runtime = gateway.service.runtime
+    await runtime.apply(load(write_config(gateway.config, {"team": backend.store()})))
+
+    async def dropped():
+        return not await runtime.ledger.holds()
+
+    await eventually(dropped)
+    assert caplog.text.count("store team: it has no `history`, so 2 held writes are dropped") == 1
+
+
 async def test_forget_goes_by_a_holds_call_and_its_base_and_not_by_its_author(serve, backend):
     gateway = await serve(backend.store(**BOBS))
     await put(gateway.alice, "pin", "4821")
