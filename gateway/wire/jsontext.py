@@ -74,9 +74,9 @@ def loads(raw: bytes | str, nesting: int = MAX_NESTING) -> Any:
         try:
             value = _decode_quickly(given := raw.encode() if isinstance(raw, str) else raw)
             again = orjson.dumps(value, _spelling, orjson.OPT_STRICT_INTEGER)
+            exact = again == given or again == msgspec.json.format(given, indent=-1)
         except (ValueError, RecursionError, orjson.JSONEncodeError):
             return _parse_exactly(raw, nesting)
-        exact = again == given or again == msgspec.json.format(given, indent=-1)
         if exact and (again.count(b"{") + again.count(b"[") <= nesting or _within(value, nesting)):
             return value
     return _parse_exactly(raw, nesting)

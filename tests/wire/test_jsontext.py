@@ -1,4 +1,5 @@
 import json
+import sys
 from decimal import Decimal
 
 import pytest
@@ -82,6 +83,12 @@ def test_both_parsers_give_the_very_same_values(value):
 def test_compact_text_is_refused_for_the_same_reasons(text):
     with pytest.raises(BadJson):
         loads(text.encode())
+
+
+def test_a_deep_value_under_a_repeated_key_is_refused_wherever_the_stack_ends():
+    for levels in range(sys.getrecursionlimit()):
+        with pytest.raises(BadJson):
+            loads(b'{"a":' + b"[" * levels + b"1" + b"]" * levels + b',"a":1}')
 
 
 @pytest.mark.parametrize("innermost", ["[]", "{}", "[1]", '{"a":1e5}'])
