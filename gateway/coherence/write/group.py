@@ -51,10 +51,12 @@ class Queue:
             group.task.cancel()
 
     def remove(self, arrived_by: float = float("inf")) -> list[Member]:
-        """For the group that asks: take out those that have waited since this time."""
+        """The group that asks takes out those that have waited since this time, and stops asking.
+
+        A new group asks for the others, so that nothing they do can cancel or wait for this one.
+        """
         removed = [*takewhile(lambda each: each.arrived <= arrived_by, self.waiting)]
-        if len(removed) == len(self.waiting):
-            self.asking = None
+        self.asking = None
         self._drop(removed)
         return removed
 
@@ -62,14 +64,14 @@ class Queue:
         """Those that join these members of the group that holds the lock."""
         taken = self._choose(present) if present or len(self.waiting) > 1 else [*self.waiting]
         self._drop(taken)
-        if self.waiting:
-            self._ask(next(iter(self.waiting)))
         return taken
 
     def _drop(self, members: list[Member]) -> None:
         for member in members:
             self.waiting.pop(member, None)
-        if self.asking and not self.waiting:
+        if self.waiting:
+            self._ask(next(iter(self.waiting)))
+        elif self.asking:
             self.asking.task.cancel()
             self.asking = None
 

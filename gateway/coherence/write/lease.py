@@ -12,7 +12,7 @@ from gateway.coherence.reply import Answer
 from gateway.coherence.write.group import Group, for_each
 from gateway.coherence.write.member import Accepted, Member
 from gateway.coherence.write.progress import Ending, ReadBack
-from gateway.ledger.base import Closing, Fence, LedgerDown, Lock, Turn
+from gateway.ledger.base import Closing, Fence, LedgerDown, Turn
 from gateway.policy.outcome import Outcome
 from gateway.policy.report import Refusal, Report
 from gateway.stores import recovery
@@ -43,9 +43,9 @@ class Lease:
         self._withdrawing: asyncio.Task[object] | None = None
 
     async def __aenter__(self) -> Self:
-        """Raises Refusal, LedgerDown, or Deserted once all who waited have been refused."""
+        """Raises Refusal, LedgerDown, or Deserted if its turn did not come in time."""
         store, queue = self._store, self._group.queue
-        while queue.asking is self._group:
+        if queue.asking is self._group:
             oldest = next(iter(queue.waiting)).arrived
             self._claim = await store.gate.claim()
             turn = await self._acquire(oldest)
@@ -58,7 +58,6 @@ class Lease:
             late = max(oldest, time.monotonic() - store.timeouts.lock)
             self._group.members = queue.remove() if turn is Turn.DOUBT else queue.remove(late)
             await for_each(((each, turn) for each in self._group.members), _turn_away)
-            self.lock = Lock(self.lock.store, self.lock.mode, self.lock.keys)
         raise Deserted
 
     async def __aexit__(self, *_: object) -> None:
@@ -186,7 +185,7 @@ class Lease:
 
 
 class Deserted(Exception):
-    """No write waits for the lock any more."""
+    """No write waits for this group any more."""
 
 
 async def _turn_away(member: Member, turn: Turn) -> None:

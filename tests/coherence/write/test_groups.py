@@ -6,6 +6,7 @@ import json
 import pytest
 
 from gateway.coherence.write import group
+from gateway.ledger.base import Turn
 from gateway.operations import actions
 from gateway.wire.messages import RpcError
 from tests.coherence.write.groups import (
@@ -352,6 +353,41 @@ async def test_each_write_waits_its_own_time_for_the_lock(serve, backend, any_le
     assert outcomes(replies) == ["busy"] * 3
     assert await settled(gateway, 3) == dict.fromkeys(NAMES, "busy")
     assert (await write(gateway.alice, "a")).outcome == "applied"
+
+
+@pytest.mark.parametrize("next_one", ["hangs up", "stays"])
+async def test_a_write_that_is_turned_away_and_the_next_one_do_not_disturb_each_other(
+    gateway, monkeypatch, next_one
+):
+    ledger = gateway.service.runtime.stores["team"].ledger
+    late, checking, checked = asyncio.Event(), asyncio.Event(), asyncio.Event()
+    acquire, view = ledger.acquire, ledger.view
+
+    async def late_once(*_):
+        monkeypatch.setattr(ledger, "acquire", acquire)
+        await late.wait()
+        monkeypatch.setattr(ledger, "view", slow_once)
+        return Turn.LATE
+
+    async def slow_once(*given):
+        monkeypatch.setattr(ledger, "view", view)
+        checking.set()
+        await checked.wait()
+        return await view(*given)
+
+    async with locked(gateway) as queue:
+        monkeypatch.setattr(ledger, "acquire", late_once)
+        first = await queue(write(gateway.alice, "a", _headers={KEY: "k"}))
+        second = await queue(write(gateway.bob, "b"))
+        late.set()
+        await checking.wait()
+        if next_one == "hangs up":
+            second.cancel()
+            await eventually(lambda: gateway.metric("coherence_requests_total", status="cancelled"))
+    if next_one == "stays":
+        assert (await asyncio.wait_for(second, 30)).outcome == "applied"
+    checked.set()
+    assert (await first).outcome == "busy"
 
 
 async def test_identical_reads_that_wait_share_a_call_sent_after_the_last(gateway, backend):
