@@ -160,7 +160,7 @@ class Scratch:
     ) -> Reply:
         arguments = call.arguments(scope)
         if revisions:
-            arguments[self._if_match[call.tool]] = revisions
+            arguments = arguments | {self._if_match[call.tool]: revisions}
         result = await agent.call_to_the_end(call.tool, arguments)
         refused = bool(result.get("isError"))
         if not refused and not report_of(result):
