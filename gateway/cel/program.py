@@ -23,8 +23,8 @@ _LONGEST_LOOP = 10_000  # as in the runtime itself
 ALL = 2**31
 
 # What programs gave for small inputs: a write asks the same before and after, for one.
-_answers: dict[tuple["Program", bytes], Any] = {}
-_SMALL, _MOST_ANSWERS = 256, 4096
+_answers: dict[tuple["Program", str], Any] = {}
+_SMALL, _MOST_ANSWERS = 256, 1024
 
 Values = Callable[[str], Any]  # A variable's value by its name. Raises KeyError if there is none.
 
@@ -66,10 +66,11 @@ class Program:
             return self._run(*crossing(data))
         if len(raw) > _SMALL or not self._pure:
             return self._run(data, False)
-        if (answer := _answers.get((self, raw))) is None:
+        asked = self, raw.decode()  # orjson's bytes keep all the room that they were given.
+        if (answer := _answers.get(asked)) is None:
             if len(_answers) >= _MOST_ANSWERS:
                 _answers.clear()
-            answer = _answers[self, raw] = self._run(data, False)
+            answer = _answers[asked] = self._run(data, False)
         return answer
 
     def view(self, values: Values) -> Any:

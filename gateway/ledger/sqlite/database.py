@@ -157,7 +157,6 @@ def _prepare(db: sqlite3.Connection, path: Path, found: int) -> None:
     if found in (1, 2):
         db.executescript(f"BEGIN; {_FORMAT_3} COMMIT;")
     db.execute("PRAGMA temp_store = MEMORY")
-    db.execute("PRAGMA cache_size = -16384")  # KiB. A large write changes pages all over.
 
 
 def _migrate(db: sqlite3.Connection) -> None:
