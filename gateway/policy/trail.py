@@ -14,33 +14,33 @@ from gateway.wire.jsontext import dumps
 
 MOST_STATES = 100
 
+_STATE = 13  # characters: a space, 8 for the revision and 4 for the content
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
 def extended(trail: str | None, revision: str, content: Any) -> str:
     """Return the trail with this state as its last."""
-    salt, _, states = (trail or secrets.token_urlsafe(9)).partition(" ")
-    key = salt.encode()
-    state = _spelled(_digest(key, revision, 6) + _digest(key, content, 3))
-    if trail and states.endswith(state):
-        return trail
-    return " ".join([salt, *states.replace(state, "").split()[1 - MOST_STATES :], state])
+    trail = trail or secrets.token_urlsafe(9)
+    salt = trail.partition(" ")[0]
+    state = " " + _spelled(_digest(salt, revision, 6) + _digest(salt, content, 3))
+    earlier = trail.removeprefix(salt).replace(state, "")
+    return salt + (earlier + state)[-MOST_STATES * _STATE :]
 
 
 def is_shared(trail: str | None, revision: str) -> bool:
     """Whether this revision has named more than one content."""
     if not trail or trail.count(" ") < 2:
         return False
-    return trail.count(" " + _spelled(_digest(trail.partition(" ")[0].encode(), revision, 6))) > 1
+    return trail.count(" " + _spelled(_digest(trail.partition(" ")[0], revision, 6))) > 1
 
 
 def proof(trail: str) -> str | None:
     """Return the suffix that tells the last state from any other that has its revision."""
-    return "=" + trail[-4:] if trail.count(trail[-13:-4]) > 1 else None
+    return "=" + trail[-4:] if trail.count(trail[-_STATE:-4]) > 1 else None
 
 
-def _digest(salt: bytes, value: Any, size: int) -> bytes:
-    return blake2b(dumps(value, sort=True), digest_size=size, key=salt).digest()
+def _digest(salt: str, value: Any, size: int) -> bytes:
+    return blake2b(dumps(value, sort=True), digest_size=size, key=salt.encode()).digest()
 
 
 def _spelled(digest: bytes) -> str:

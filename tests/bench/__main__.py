@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from tests.bench import (
+    alone,
     batches,
     bystanders,
     consoles,
@@ -23,7 +24,7 @@ from tests.support.processes import ROOT, Processes
 
 # A part is a function of the rig and the options, which prints its tables.
 USUAL = (
-    *(throughput.memory, throughput.real, throughput.release, batches.batches),
+    *(throughput.memory, throughput.real, throughput.release, alone.alone, batches.batches),
     *(cost.hop, cost.proxies, cost.scale),
     *(writers.merging, writers.contention),
     *(bystanders.large, bystanders.large_merge),

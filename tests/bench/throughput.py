@@ -121,12 +121,12 @@ def real(rig, options):
 
 
 def release(rig, options):
-    """The same writes, and calls to the benchmark's own server, against the last release."""
+    """The writes of 64 agents, and calls to the small backend, against the last release."""
     sides = []
     for name, code in (("now", {}), ("then", {"code": checkout(LAST)})):
         notes = rig.gateway(**HISTORY, **code)
         own = {"a read, 16": read("read", notes), "a write under `key`, 16": write("write", notes)}
-        sides.append(_on_real_servers(rig, name, (1, 64), **code) | own)
+        sides.append(_on_real_servers(rig, name, (64,), **code) | own)
     pairs = {label: [side[label] for side in sides] for label in sides[0]}
     alternate([case for pair in pairs.values() for case in pair], options)
     rows = [
