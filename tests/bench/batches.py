@@ -24,7 +24,9 @@ def batches(rig, options):
         stores = [_filled(rig.directory / f"{side}{entities}", entities) for side in "ab"]
         headers = {"Authorization": f"Bearer {token('alice')}"}
         guarded = Backend(url=rig.gateway(store=stores[1], **HISTORY).url, headers=headers)
-        times = asyncio.run(_rounds(directly(stores[0]), connect("bench", guarded), options.rounds))
+        times = asyncio.run(
+            _rounds(directly(stores[0]), connect("bench", guarded), 3 * options.rounds)
+        )
         for tool, *_ in _calls(1):
             cells = []
             for size in SIZES:

@@ -23,11 +23,11 @@ def hop(rig, options):
         write("write on Redis, `serial`", shared),
         write("write on Redis, `key`", rig.gateway(ledger=f"{redis}/1", **HISTORY)),
     ]
-    _costs("One hop", cases, bare, options)
+    _costs("One hop", cases, bare, options, times=3)
 
 
-def _costs(title, cases, bare, options):
-    alternate(cases, options)
+def _costs(title, cases, bare, options, times=1):
+    alternate(cases, options, times)
     rows = [
         (
             *(case.label, f"{case['cpu']:.0f}", case.times(bare), f"{case['rate']:.0f}"),

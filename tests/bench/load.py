@@ -87,12 +87,12 @@ class Case:
         return f"{median(mine[figure] / theirs[figure] for mine, theirs in rounds):.2f}"
 
 
-def alternate(cases, options):
+def alternate(cases, options, times=1):
     """Each case in turn, so that a slow minute of the machine falls on all alike."""
     for case in cases:
         case.run(1)
         case.rounds.clear()
-    for _ in range(options.rounds):
+    for _ in range(options.rounds * times):
         for case in cases:
             case.run(options.seconds)
 

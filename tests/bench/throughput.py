@@ -128,7 +128,7 @@ def release(rig, options):
         own = {"a read, 16": read("read", notes), "a write under `key`, 16": write("write", notes)}
         sides.append(_on_real_servers(rig, name, (64,), **code) | own)
     pairs = {label: [side[label] for side in sides] for label in sides[0]}
-    alternate([case for pair in pairs.values() for case in pair], options)
+    alternate([case for pair in pairs.values() for case in pair], options, times=2)
     rows = [
         (label, *(now.times(then, figure) for figure in ("rate", "p50", "cpu")))
         for label, (now, then) in pairs.items()

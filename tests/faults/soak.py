@@ -89,7 +89,7 @@ def report(history):
     merged = sum(each.text != history.calls[each.trace].text for each in history.arrivals)
     print(f"Writes that reached a backend: {len(history.arrivals)}, of which merged: {merged}")
     print(f"Combined calls: {len(history.combined)}, with {sum(history.combined)} writes")
-    print(f"Calls of which a failover lost something: {len(history.forgotten)}")
+    print(f"Calls of which a failover lost something, refusals included: {len(history.forgotten)}")
     show("Outside the conditions", (f"{f.kind}: {f.excuse}" for f in findings if f.excuse))
     violations = checker.violations(findings)
     show("Violations", (finding.kind for finding in violations))
