@@ -3,7 +3,7 @@
 import functools
 from typing import Any, NamedTuple, Self
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct, structs, to_builtins
 from msgspec.structs import asdict, replace
 
 from gateway.policy.outcome import Event, Outcome, Reason
@@ -78,7 +78,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, rename=_SPELLED):
         return cls(**given)
 
 
-_ENTRY_FIELDS = {_SPELLED.get(name, name): name for name in Entry.__struct_fields__}
+_ENTRY_FIELDS = {each.encode_name: each.name for each in structs.fields(Entry)}
 
 
 class Intent(Struct, frozen=True):

@@ -79,8 +79,6 @@ async def _together(
     try:
         whole = [await search.listing(takes.lookup)] if takes and takes.lookup.whole else []
         found = await search.items(addresses)
-        if len(writes) == 1 and not takes:
-            return [Snapshot(found)]
         named = [{key: found[key] for key in each} for each in writes]
         if not takes:
             return [*map(Snapshot, named)]
